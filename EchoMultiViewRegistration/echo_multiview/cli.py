@@ -1,0 +1,141 @@
+"""The ``echo-multiview`` command. Nothing heavy is imported until the arguments have been checked."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .arguments import build_parser, job_from, settings_from, template_from
+from .commands.job import Job, ViewFiles
+from .errors import InputError
+from .progress import Progress
+
+ALL_RELIABLE, BAD_INPUT, SOME_DOUBTFUL, INTERRUPTED = 0, 2, 3, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    commands = {
+        "register": _register,
+        "sample": _sample,
+        "batch": _batch,
+        "evaluate": _evaluate,
+        "experiments": _experiments,
+    }
+    try:
+        return commands[arguments.command](arguments)
+    except InputError as error:
+        print(f"echo-multiview: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _register(arguments: argparse.Namespace) -> int:
+    return _run_job(job_from(arguments), arguments.output)
+
+
+def _sample(arguments: argparse.Namespace) -> int:
+    from .commands.sample import write_sample
+
+    clips = write_sample(arguments.output / "study", arguments.seed)
+    print(f"Simulated {len(clips)} views in {clips[0].parent}")
+    return _run_job(Job(tuple(map(ViewFiles, clips)), fuse="weighted"), arguments.output)
+
+
+def _run_job(job: Job, folder: Path) -> int:
+    from .commands.register import run
+
+    with _progress_bar() as progress:
+        record = run(job, folder, progress)
+    for view in record["views"]:
+        print(f"{view['name']}: {'reliable' if view['reliable'] else 'DOUBTFUL'}.", view["reason"], *view["notes"])
+        print(
+            f"  {view['scores']['overlap']:.0%} overlap, {view['seconds']:.2f} s on {view['device']}; see {folder / view['files'][1]}"
+        )
+    if fusion := record.get("fusion"):
+        left_out = [f"Left out as doubtful: {', '.join(fusion['left_out'])}."] * bool(fusion["left_out"])
+        print(f"Fused: {fusion['field_of_view_gain']:.2f} times the field of view.", *left_out, *fusion["notes"])
+        print(f"  see {folder / fusion['files'][1]}")
+    return ALL_RELIABLE if all(view["reliable"] for view in record["views"]) else SOME_DOUBTFUL
+
+
+def _batch(arguments: argparse.Namespace) -> int:
+    from .commands import batch
+    from .commands.studies import read_studies
+
+    entries = read_studies(arguments.table, template_from(arguments), arguments.encoding)
+    runner = batch.on_cluster(arguments.scheduler) if arguments.scheduler else batch.on_local_cores(arguments.workers)
+    with _progress_bar(always=True) as progress:
+        rows = batch.run(entries, arguments.table, arguments.output, runner, progress)
+    for row in rows:
+        if row["status"] != "reliable":
+            print(f"{row['study']}: {row['status']}. {row['reason']}")
+    counts = Counter(row["status"] for row in rows)
+    print(
+        ", ".join(f"{count} {status}" for status, count in counts.items())
+        + f"; see {arguments.output / batch.SUMMARY_FILE}"
+    )
+    return BAD_INPUT if counts["failed"] else SOME_DOUBTFUL if counts["doubtful"] else ALL_RELIABLE
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from .research import compare
+
+    variants = compare.variants_of(arguments.methods, settings_from(arguments), arguments.start)
+    with _progress_bar(always=True) as progress:
+        faults = compare.run(_cases(arguments), variants, arguments.output, progress)
+    return _finish_report(faults, arguments.output)
+
+
+def _experiments(arguments: argparse.Namespace) -> int:
+    from .research import experiments
+
+    with _progress_bar(always=True) as progress:
+        chosen = arguments.only or [*experiments.EXPERIMENTS]
+        faults = experiments.run(
+            _cases(arguments), chosen, arguments.runs, settings_from(arguments), arguments.output, progress
+        )
+    return _finish_report(faults, arguments.output)
+
+
+def _cases(arguments: argparse.Namespace) -> Any:
+    from .commands.studies import read_studies
+    from .research.cases import simulated_cases, table_cases
+
+    if arguments.table is None:
+        return simulated_cases(arguments.simulate)
+    return table_cases(arguments.table, read_studies(arguments.table, template_from(arguments), arguments.encoding))
+
+
+def _finish_report(faults: list[str], folder: Path) -> int:
+    print(*faults, f"See {folder / 'report.html'}", sep="\n")
+    return BAD_INPUT if faults else ALL_RELIABLE
+
+
+@contextmanager
+def _progress_bar(always: bool = False) -> Iterator[Progress]:
+    """On a terminal; and for long jobs ``always``, so that a log shows how far they are."""
+    from tqdm import tqdm
+
+    on_terminal = sys.stderr.isatty()
+    layout = "{percentage:3.0f}% {bar:24} {elapsed}<{remaining} {desc}"
+    with tqdm(
+        total=1.0,
+        bar_format=layout,
+        leave=always,
+        disable=not (always or on_terminal),
+        mininterval=0.1 if on_terminal else 10,
+        miniters=0,
+    ) as bar:
+
+        def show(fraction: float, message: str) -> None:
+            bar.set_description_str(message, refresh=False)
+            bar.update(fraction - bar.n)
+
+        yield Progress(show)

@@ -1,0 +1,79 @@
+"""The inputs: a clip and a mask, as plain arrays with their geometry."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError
+from .grid import Grid, Matrix
+from .limits import check_size
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """One view of the heart: ``frames[t, k, j, i]`` on a grid in LPS millimetres.
+
+    A single volume is a clip of one frame. ``frame_times`` are as the file gave them; their unit is only passed on.
+    """
+
+    frames: NDArray[Any]
+    grid: Grid
+    name: str = "clip"
+    frame_times: tuple[float, ...] | None = None
+    time_unit: str = ""
+
+    def __post_init__(self) -> None:
+        _check_layout(self.name, self.frames, self.grid)
+        if self.frame_times is not None and len(self.frame_times) != len(self.frames):
+            raise InputError(f"'{self.name}' has {len(self.frames)} frames but {len(self.frame_times)} frame times.")
+
+    def moved(self, matrix: Matrix) -> Clip:
+        """The same voxels, placed elsewhere."""
+        return replace(self, grid=self.grid.moved(matrix))
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The left ventricle in some frames of a clip: ``voxels[n]`` belongs to frame ``frame_numbers[n]``.
+
+    Its grid need not be the clip's.
+    """
+
+    voxels: NDArray[np.bool_]
+    grid: Grid
+    name: str = "mask"
+    frame_numbers: tuple[int, ...] = (0,)
+
+    def __post_init__(self) -> None:
+        if not self.voxels.any():
+            raise InputError(f"The mask '{self.name}' is empty: no voxel is labelled.")
+        _check_layout(self.name, self.voxels, self.grid)
+        if len(self.frame_numbers) != len(self.voxels):
+            raise InputError(
+                f"The mask '{self.name}' has {len(self.voxels)} frames but {len(self.frame_numbers)} frame numbers."
+            )
+
+    @classmethod
+    def from_frames(cls, voxels: NDArray[np.bool_], grid: Grid, name: str, frame_numbers: Sequence[int]) -> Mask:
+        """Leaving out the frames in which nothing is drawn."""
+        drawn = [index for index, frame in enumerate(voxels) if frame.any()]
+        kept = voxels if len(drawn) == len(voxels) else voxels[drawn]
+        return cls(kept, grid, name, tuple(frame_numbers[index] for index in drawn))
+
+    def moved(self, matrix: Matrix) -> Mask:
+        return replace(self, grid=self.grid.moved(matrix))
+
+
+def _check_layout(name: str, voxels: NDArray[Any], grid: Grid) -> None:
+    if voxels.ndim != 4 or voxels.shape[1:] != grid.shape or voxels.size == 0:
+        raise InputError(f"'{name}' has voxels of shape {voxels.shape}, but its grid needs (frames, *{grid.shape}).")
+    check_size(name, grid.shape, len(voxels))
+    if voxels.dtype.kind not in "buif":
+        raise InputError(f"'{name}' has {voxels.dtype} voxels, but brightness must be a real number.")
+    if not np.isfinite(grid.index_to_world).all() or grid.voxel_volume == 0:
+        raise InputError(f"'{name}' has no usable geometry: its spacing or directions are zero or not finite.")

@@ -1,0 +1,76 @@
+"""Motion features: what each piece of tissue does in a beat, whatever the gain, shadows and clutter."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .filters import blur, blur_inside, erode
+from .grid import Grid
+from .sampler import Sampler, voxel_points
+from .tensors import to_tensor
+
+FEATURE_VOXEL = 4.0  # mm, like every length here
+_BACKGROUND_SIGMA = 7.0
+_CONTRAST_SIGMA = 12.0
+_COARSE_SIGMA = 4.5
+# The mean image helps to find the heart, but it depends on the beam's angle and so misplaces walls.
+_MEAN_WEIGHT_COARSE, _MEAN_WEIGHT_FINE = 0.7, 0.25
+
+
+class Level:
+    """Features at one resolution: a volume to sample, and its telling points with what Gauss-Newton needs there.
+
+    The last channel is the sector. The others can be trusted up to one voxel outside it.
+    """
+
+    def __init__(self, features: Tensor, sector: Tensor, grid: Grid) -> None:
+        self.is_planar = grid.is_planar
+        self.sampler = Sampler([*features, sector], grid)
+        energy = features.square().sum(0) * sector
+        telling = (energy > 0.6 * energy.sum() / sector.sum()).flatten().nonzero()[:, 0]
+        # In this order the first few are spread over the whole view too.
+        order = (telling * 40503 % 65536).argsort(stable=True)
+        self.points = voxel_points(grid, telling[order])
+        steps = np.tile(np.eye(4), (7, 1, 1))
+        steps[1:, :3, 3] = np.concatenate([grid.index_to_world[:3, :3].T, -grid.index_to_world[:3, :3].T])
+        around = self.sampler.nearest(to_tensor(steps, features.device), self.points)
+        around[..., -1] = 0
+        self.values = around[0]
+        to_gradient = to_tensor(np.linalg.inv(grid.index_to_world[:3, :3]).T / 2, features.device)
+        self.gradient = (to_gradient @ (around[1:4] - around[4:]).flatten(1)).view(3, *self.values.shape)
+
+
+class Features:
+    """From ``volumes``: the mean image (or one frame), then any harmonics of the voxels' time curves."""
+
+    def __init__(self, volumes: Tensor, inside: Tensor, grid: Grid) -> None:
+        self._grid, self._inside = grid, inside
+        self._sector = sector = inside.float()
+        detail = (volumes - blur_inside(volumes, sector, _BACKGROUND_SIGMA / grid.spacing)) * sector
+        energy = torch.stack([detail[0].square(), detail[1:].square().sum(0)])
+        usual = energy.sum((1, 2, 3), keepdim=True) / sector.sum()
+        # Even out the contrast, but not so far that plain noise would look like structure.
+        gain = (blur_inside(energy, sector, _CONTRAST_SIGMA / grid.spacing) + usual + 1e-20).rsqrt()
+        detail[0] *= gain[0]
+        detail[1:] *= gain[1]
+        self._detail = detail
+
+    @cached_property
+    def fine(self) -> Level:
+        return Level(self._weighted(self._detail, _MEAN_WEIGHT_FINE), erode(self._inside).float(), self._grid)
+
+    @cached_property
+    def coarse(self) -> Level:
+        sigma = _COARSE_SIGMA / self._grid.spacing
+        features = blur(self._detail, sigma, step=2) / blur(self._sector, sigma, step=2).clamp_min(0.05)
+        sector = self._sector[::2, ::2, ::2]
+        grid = self._grid.part(0, 2, tuple(sector.shape))
+        return Level(self._weighted(features, _MEAN_WEIGHT_COARSE), sector, grid)
+
+    @staticmethod
+    def _weighted(features: Tensor, mean_weight: float) -> Tensor:
+        return torch.cat([features[:1] * mean_weight, features[1:]])

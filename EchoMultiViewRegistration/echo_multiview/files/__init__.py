@@ -1,0 +1,1 @@
+"""Reading and writing. Only this package needs SimpleITK and pydicom."""

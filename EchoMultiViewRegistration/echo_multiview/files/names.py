@@ -1,0 +1,51 @@
+"""Paths, and the names that outputs take from them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+_EXTENSIONS = re.compile(r"(\.(seq|seg|igs|mrk))*\.(nrrd|nhdr|nii\.gz|nii|mha|mhd|dcm|json|fcsv)$", re.IGNORECASE)
+
+
+def existing(path: PathLike) -> Path:
+    found = Path(path).expanduser()
+    if not os.path.exists(found):  # noqa: PTH110 - unlike Path.exists, it never raises
+        raise InputError(f"'{path}' does not exist.")
+    if not os.access(found, os.R_OK):
+        raise InputError(f"'{path}' cannot be read: permission is denied.")
+    return found
+
+
+def extension(path: Path) -> str:
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def view_name(path: Path) -> str:
+    """The file's name without its extensions. Other dots, as in ``scan.1.mha``, stay."""
+    return _EXTENSIONS.sub("", os.path.basename(os.path.abspath(path))) or "view"  # noqa: PTH100, PTH119 - keeps links
+
+
+def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Number the repeats, even those that differ only in case, as many file systems would merge them."""
+    names = list(names)
+    used, asked, chosen = {name.casefold() for name in taken}, {name.casefold() for name in names}, []
+    for name in names:
+        free, number = name, 1
+        while free.casefold() in used or (number > 1 and free.casefold() in asked):
+            number += 1
+            free = f"{name}_{number}"
+        used.add(free.casefold())
+        chosen.append(free)
+    return chosen
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sorting key by which frame2 comes before frame10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.casefold()))]

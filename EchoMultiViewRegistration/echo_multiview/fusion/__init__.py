@@ -1,0 +1,1 @@
+"""One clip over all that the aligned views see."""

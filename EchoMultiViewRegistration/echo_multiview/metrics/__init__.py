@@ -1,0 +1,1 @@
+"""Metrics score batches of poses. ``methods.METRICS`` lists them."""

@@ -1,0 +1,20 @@
+"""The first paper's plainest baseline: squared differences of brightness, over all frames."""
+
+from __future__ import annotations
+
+from ..images import Image
+from ..poses import Floats
+from .base import ImageMetric, Samples
+
+
+class SquaredDifference(ImageMetric):
+    """A mean rather than a sum, which would be least where the views do not meet at all."""
+
+    higher_is_better = False
+
+    def images(self) -> tuple[Image, Image]:
+        return self.frames_at(self.pair.phases)
+
+    def measure(self, samples: Samples) -> Floats:
+        difference = samples.moving - samples.fixed
+        return samples.mean(difference.square_().mean(-1))

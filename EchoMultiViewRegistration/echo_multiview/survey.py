@@ -1,0 +1,84 @@
+"""A first look at a clip through a few thousand of its voxels: its padding, size, brightness and rhythm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .clip import Clip
+from .grid import Grid
+from .sector import find_sector
+from .tensors import to_array, to_tensor
+
+_SAMPLES_PER_AXIS = 32
+_ADULT_SECTOR_SIZES = (105.0, 175.0)  # mm
+
+
+@dataclass(frozen=True)
+class Survey:
+    padding: float  # the value outside the sector
+    darkest: float
+    brightest: float
+    sector: NDArray[np.bool_]
+    grid: Grid  # of that coarse sector
+    size: float  # the side of a cube (in 2D, a square) as large as the sector, mm
+    gram: NDArray[np.float64]  # inner products of the frames, less their mean
+    brightness: NDArray[np.float64]  # of the moving tissue, by frame
+
+    @cached_property
+    def is_still(self) -> bool:
+        """Too few frames for a beat, or a frozen one."""
+        if len(self.gram) < 3:
+            return True
+        variances = np.linalg.eigvalsh(self.gram)[1:]  # noise spreads evenly over these, and motion does not
+        return bool(variances[-1] <= 1.12 * np.median(variances[:-1]))
+
+    def without_nan(self, voxels: Tensor, source: NDArray[Any]) -> Tensor:
+        """``voxels``, taken from ``source``, with padding wherever they are not finite."""
+        return voxels.nan_to_num(self.padding, self.padding, self.padding) if source.dtype.kind == "f" else voxels
+
+
+def survey(clip: Clip) -> Survey:
+    step_k, step_j, step_i = steps = [max(1, length // _SAMPLES_PER_AXIS) for length in clip.grid.shape]
+    samples = clip.frames[:, ::step_k, ::step_j, ::step_i].astype(np.float32)
+    finite = np.isfinite(samples)
+    padding = _padding_value(samples[0], float(samples[finite].min(initial=0)))
+    samples[~finite] = padding
+    if (samples == padding).all():
+        padding = 0.0  # one value fills the box, so there is no padding
+    sector = to_array(find_sector(to_tensor((samples != padding).any(0)) > 0))
+    inside = samples[:, sector]
+    if inside.size == 0:
+        inside = samples[:, :1, 0, 0]
+    cell = (clip.grid.spacing * steps[::-1])[: 2 if clip.grid.is_planar else 3]
+    motion = (inside - inside[0]) / (np.ptp(inside) or 1)
+    motion -= motion.mean(0)
+    return Survey(
+        padding=padding,
+        darkest=float(inside.min()),
+        brightest=float(inside.max()),
+        sector=sector,
+        grid=clip.grid.part(0, steps[::-1], sector.shape),
+        size=float((sector.sum() * cell.prod()) ** (1 / len(cell))),
+        gram=(motion @ motion.T).astype(np.float64),
+        brightness=(motion @ np.square(motion).mean(0)).astype(np.float64),
+    )
+
+
+def common_scale(surveys: list[Survey]) -> float:
+    """1 for sectors of the usual size; less for a fetal or zoomed study, in proportion."""
+    size = np.exp(np.mean(np.log([survey.size or 1 for survey in surveys])))
+    return float(size / np.clip(size, *_ADULT_SECTOR_SIZES))
+
+
+def _padding_value(volume: NDArray[np.float32], instead_of_nan: float) -> float:
+    """From the faces of the box, most of which lie outside a sector: the darkest if common, or the commonest."""
+    faces = np.concatenate([volume.take([0, -1], axis).ravel() for axis in range(3) if volume.shape[axis] > 1] or [[0]])
+    values, counts = np.unique(faces, return_counts=True)
+    commonest = float(values[0 if counts[0] > 0.2 * len(faces) else counts.argmax()])
+    return commonest if np.isfinite(commonest) else instead_of_nan

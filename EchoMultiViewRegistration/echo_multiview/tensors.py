@@ -1,0 +1,33 @@
+"""The only crossing between numpy and torch.
+
+It goes through DLPack because torch 2.2, the last for Intel Macs, cannot otherwise talk to numpy 2.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+
+def to_tensor(values: ArrayLike, device: torch.device = CPU) -> Tensor:
+    """As float32. The result may share memory with ``values``, so never write to it."""
+    array = np.asarray(values)
+    # Bytes travel as they are and widen on the device; torch lacks most other unsigned types.
+    if array.dtype != np.uint8:
+        array = array.astype(np.float32, copy=False)
+    if not array.flags.writeable or min(array.strides, default=0) < 0:
+        array = array.copy()
+    return torch.from_dlpack(array).to(device).float()
+
+
+def to_array(tensor: Tensor) -> NDArray[Any]:
+    """A numpy copy of the same type."""
+    if tensor.dtype == torch.bool:
+        return to_array(tensor.to(torch.uint8)).view(np.bool_)
+    return np.from_dlpack(tensor.cpu().contiguous()).copy()
