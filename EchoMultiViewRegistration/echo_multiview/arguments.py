@@ -51,7 +51,9 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--methods", nargs="+", default=["none", "auto", "pca", "particle-filter"], metavar="M",
         help="Methods, each optionally with settings, as in pca:form=printed,start=current. Default: %(default)s.")  # fmt: skip
     experiments = command("experiments", "Run the two papers' experiments, and write a CSV and an HTML report.")
-    experiments.add_argument("--only", nargs="+", choices=EXPERIMENT_NAMES, metavar="NAME", help="Of %(choices)s.")
+    experiments.add_argument(
+        "--only", nargs="+", choices=EXPERIMENT_NAMES, default=EXPERIMENT_NAMES, metavar="NAME", help="Of %(choices)s."
+    )
     experiments.add_argument(
         "--runs", type=_at_least(1), default=170, metavar="N", help="Of the same-view experiment. Default: 170."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 from .arguments import build_parser, job_from, settings_from, template_from
 from .commands.job import Job, ViewFiles
 from .errors import InputError
+from .files.output import whole_folder
 from .progress import Progress
 
 ALL_RELIABLE, BAD_INPUT, SOME_DOUBTFUL, INTERRUPTED = 0, 2, 3, 130
@@ -24,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         "register": _register,
         "sample": _sample,
         "batch": _batch,
-        "evaluate": _evaluate,
-        "experiments": _experiments,
+        "evaluate": _research,
+        "experiments": _research,
     }
     try:
         return commands[arguments.command](arguments)
@@ -84,24 +86,19 @@ def _batch(arguments: argparse.Namespace) -> int:
     return BAD_INPUT if counts["failed"] else SOME_DOUBTFUL if counts["doubtful"] else ALL_RELIABLE
 
 
-def _evaluate(arguments: argparse.Namespace) -> int:
-    from .research import compare
+def _research(arguments: argparse.Namespace) -> int:
+    if not all(map(importlib.util.find_spec, ("matplotlib", "scikit_posthocs"))):
+        raise InputError("Reports need matplotlib and scikit-posthocs; install this package with its extra 'report'.")
+    from .research.experiments import evaluate, run_experiments
 
-    variants = compare.variants_of(arguments.methods, settings_from(arguments), arguments.start)
-    with _progress_bar(always=True) as progress:
-        faults = compare.run(_cases(arguments), variants, arguments.output, progress)
-    return _finish_report(faults, arguments.output)
-
-
-def _experiments(arguments: argparse.Namespace) -> int:
-    from .research import experiments
-
-    with _progress_bar(always=True) as progress:
-        chosen = arguments.only or [*experiments.EXPERIMENTS]
-        faults = experiments.run(
-            _cases(arguments), chosen, arguments.runs, settings_from(arguments), arguments.output, progress
-        )
-    return _finish_report(faults, arguments.output)
+    cases, settings, folder = _cases(arguments), settings_from(arguments), arguments.output
+    with whole_folder(folder), _progress_bar(always=True) as progress:  # an unwritable folder is refused first
+        if arguments.command == "evaluate":
+            faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress)
+        else:
+            faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress)
+    print(*faults, f"See {folder / 'report.html'}", sep="\n")
+    return BAD_INPUT if faults else ALL_RELIABLE
 
 
 def _cases(arguments: argparse.Namespace) -> Any:
@@ -111,11 +108,6 @@ def _cases(arguments: argparse.Namespace) -> Any:
     if arguments.table is None:
         return simulated_cases(arguments.simulate)
     return table_cases(arguments.table, read_studies(arguments.table, template_from(arguments), arguments.encoding))
-
-
-def _finish_report(faults: list[str], folder: Path) -> int:
-    print(*faults, f"See {folder / 'report.html'}", sep="\n")
-    return BAD_INPUT if faults else ALL_RELIABLE
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .errors import InputError
 from .grid import Grid, Matrix
 from .limits import check_size
+from .timing import frame_places
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Clip:
         _check_layout(self.name, self.frames, self.grid)
         if self.frame_times is not None and len(self.frame_times) != len(self.frames):
             raise InputError(f"'{self.name}' has {len(self.frames)} frames but {len(self.frame_times)} frame times.")
+
+    @property
+    def places(self) -> NDArray[np.float64]:
+        """When each frame was taken, counted in frames."""
+        return frame_places(len(self.frames), self.frame_times)
 
     def moved(self, matrix: Matrix) -> Clip:
         """The same voxels, placed elsewhere."""
@@ -67,6 +73,11 @@ class Mask:
 
     def moved(self, matrix: Matrix) -> Mask:
         return replace(self, grid=self.grid.moved(matrix))
+
+
+def to_grey(colour: NDArray[Any]) -> NDArray[Any]:
+    """The brightest of red, green and blue, which leaves grey as it is and undoes a scanner's tint."""
+    return np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])
 
 
 def _check_layout(name: str, voxels: NDArray[Any], grid: Grid) -> None:

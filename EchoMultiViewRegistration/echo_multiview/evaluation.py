@@ -5,14 +5,26 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from .clip import Clip
+from .clip import Clip, Mask
+from .deformation import Deformation
 from .grid import Matrix, transform_points
+from .images import frames_image
+from .pair import Pair
 from .poses import degrees_between
-from .survey import survey
+from .progress import Progress
+from .result import Result
+from .sampler import Sampler, voxel_points
+from .survey import common_scale, survey
+from .tensors import CPU
+from .timing import beats_between, nearest_frame
+from .view import View
 
 FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
+_MOST_POINTS = 30_000
 
 
 @dataclass(frozen=True)
@@ -49,3 +61,87 @@ class KnownPose:
 def landmark_error(fixed: NDArray[np.float64], moving: NDArray[np.float64], moving_to_fixed: Matrix) -> float:
     """The mean distance between corresponding points, in millimetres."""
     return float(np.linalg.norm(fixed - transform_points(moving_to_fixed, moving), axis=-1).mean())
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """Of one frame. ``ncc`` is the second paper's: squared, on the smoothed frames as they are, over the overlap."""
+
+    ncc: float
+    dice: float | None  # where both views see
+    whole_dice: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each pair of values is before and after. What there is nothing to measure against is ``None``."""
+
+    pose_error: tuple[PoseError, PoseError] | None
+    landmark_error: tuple[float, float] | None
+    frames: dict[int, tuple[Similarity, Similarity]]  # the fixed view's frames that have masks, or else end-diastole
+    by_iteration: list[Similarity]  # of the first of those frames; item 0 is before
+
+
+class Evaluator:
+    """Measures any number of results for one pair of clips. Pose and landmark errors are those of the rigid part."""
+
+    def __init__(
+        self,
+        fixed: Clip,
+        moving: Clip,
+        *,
+        truth: Matrix | None = None,
+        landmarks: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None,
+        fixed_mask: Mask | None = None,
+        moving_mask: Mask | None = None,
+    ) -> None:
+        self._truth, self._landmarks = None if truth is None else KnownPose(fixed, moving, truth), landmarks
+        surveys = [survey(fixed), survey(moving)]
+        self._views = [
+            View(clip, first_look, common_scale(surveys), CPU, mask=mask)
+            for clip, first_look, mask in zip((fixed, moving), surveys, (fixed_mask, moving_mask), strict=True)
+        ]
+        self._images: dict[tuple[int, int], tuple[Tensor, Tensor, Sampler]] = {}
+
+    def __call__(self, result: Result) -> Evaluation:
+        pair = Pair(self._views[0], self._views[1], result.fixed_timing, result.moving_timing)
+        before, after = result.before, result.moving_to_fixed
+        phases = pair.fixed_timing.phase(pair.fixed.places)
+        drawn = [
+            frame
+            for frame in np.argsort(beats_between(phases, 0), kind="stable").tolist()
+            if pair.drawings_at(phases[frame])
+        ]
+        frames = drawn or [nearest_frame(pair.fixed.places, pair.fixed_timing, 0.0)]
+        if result.deformations:
+            frames = [frame for frame in frames if frame in result.deformations] or frames
+        return Evaluation(
+            self._truth and (self._truth.error(before), self._truth.error(after)),
+            self._landmarks and (landmark_error(*self._landmarks, before), landmark_error(*self._landmarks, after)),
+            {
+                frame: (
+                    self._compare(pair, frame, before),
+                    self._compare(pair, frame, after, result.deformations.get(frame)),
+                )
+                for frame in sorted(frames)
+            },
+            [self._compare(pair, frames[0], matrix) for matrix in (before, *result.pose_history)],
+        )
+
+    def _compare(self, pair: Pair, frame: int, matrix: Matrix, deformation: Deformation | None = None) -> Similarity:
+        phase, pose = float(pair.fixed_timing.phase(pair.fixed.places[frame])), pair.to_pose(matrix)
+        frames = frame, nearest_frame(pair.moving.places, pair.moving_timing, phase)
+        if frames not in self._images:
+            fixed, moving = (
+                frames_image(view, np.eye(len(view.places))[[number]], Progress())
+                for view, number in zip(self._views, frames, strict=True)
+            )
+            voxels = fixed.sector.flatten().nonzero()[:, 0]
+            voxels = voxels[:: 1 + len(voxels) // _MOST_POINTS]
+            self._images[frames] = voxel_points(fixed.grid, voxels), fixed.channels.flatten()[voxels], moving.sampler()
+        points, values, sampler = self._images[frames]
+        moved, seen = sampler.at(pair.carry(points, pose, deformation)).T
+        both = torch.stack([values, moved])[:, seen > 0.5]
+        ncc = float(both.corrcoef()[0, 1].nan_to_num() ** 2) if both.shape[1] > 2 else 0.0
+        drawings = pair.drawings_at(phase)
+        return Similarity(ncc, *(pair.dice(pose, drawings, deformation) if drawings else (None, None)))

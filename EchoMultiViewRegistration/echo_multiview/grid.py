@@ -104,6 +104,11 @@ class Grid:
         """Whether the two differ by no more than rounding."""
         return self.shape == other.shape and np.allclose(self.corners, other.corners, 0, 0.02 * self.spacing.min())
 
+    def shares_lattice(self, other: Grid) -> bool:
+        """Whether each voxel is one of the other grid's, were that large enough."""
+        to_other = np.linalg.solve(other.index_to_world, self.index_to_world)
+        return np.allclose(to_other[:3, :3], np.eye(3), 0, 1e-3) and np.allclose(to_other, to_other.round(), 0, 0.02)
+
     def with_spacing(self, spacing: ArrayLike) -> Grid:
         """The header's origin was in the unit of its spacing, so it is scaled too."""
         steps = np.ravel(spacing).astype(np.float64)

@@ -31,11 +31,11 @@ def check_view_count(count: int) -> None:
         raise InputError(f"A study needs from 2 to {MOST_VIEWS} views, not {count}.")
 
 
-def check_extent(name: str, grid: Grid) -> None:
+def check_extent(name: str, grid: Grid, remedy: str) -> None:
     """Refuse a spacing in the wrong unit."""
     extent = float((grid.size * grid.spacing).max())
     if not SMALLEST_EXTENT <= extent <= LARGEST_EXTENT:
         raise InputError(
             f"'{name}' is {extent:.3g} mm across, which no clip of a heart is, so its spacing is probably not in "
-            "millimetres; give the spacing by hand."
+            f"millimetres; {remedy}."
         )

@@ -45,8 +45,8 @@ def match(pair: Pair, progress: Progress, hint: Poses | None = None) -> Match:
     """
     attempts: list[Match] = []
     for number, (timed_pair, effort) in enumerate(_plans(pair)):
-        progress(1 - 0.5**number)
-        attempts.append(_attempt(timed_pair, effort, hint))
+        step = progress.part(1 - 0.5**number, 1 - 0.5 ** (number + 1))
+        attempts.append(_attempt(timed_pair, effort, hint, step))
         if attempts[-1].is_reliable and attempts[-1].rank >= 0.8 * max(attempt.rank for attempt in attempts):
             return attempts[-1]
     return max(attempts, key=lambda attempt: attempt.rank)
@@ -72,15 +72,18 @@ def _timing_is_open(pair: Pair) -> bool:
     return not (pair.is_still or pair.moving.timing_is_given)
 
 
-def _attempt(pair: Pair, effort: Effort, hint: Poses | None) -> Match:
+def _attempt(pair: Pair, effort: Effort, hint: Poses | None, progress: Progress) -> Match:
+    progress()
     fixed, moving = pair.features
     poses = search(fixed.coarse, moving.coarse, pair.offset, effort)
+    progress(0.4)
     poses, fit = descend(pair.coarse, poses, steps=3)
     poses, fit = descend(pair.coarse, _best_distinct(poses, fit.rank)[: effort.candidates // 3], steps=3)
     poses = _best_distinct(poses, fit.rank)[: 4 + effort.candidates // 16]
     if hint is not None:
         poses = np.concatenate([poses, descend(pair.coarse, hint[None], steps=5)[0]])
 
+    progress(0.7)
     finalists = Correlation(fixed.fine, moving.fine, pair.offset, _FINALIST_POINTS)
     poses, fit = descend(finalists, poses, steps=4)
     best = fit.rank.argmax()

@@ -90,7 +90,7 @@ class Pair:
     def drawings_at(self, phase: float) -> tuple[int, int] | None:
         """The fixed mask's drawing at that phase and the moving mask's nearest to it, if there are such."""
         fixed, moving = (beats_between(view.mask_phases(timing), phase) for view, timing in self.sides)
-        if fixed.min(initial=1) > 0.5 / self.fixed_timing.beat_frames or moving.min(initial=1) > _SAME_PHASE:
+        if fixed.min(initial=1) >= 0.5 / self.fixed_timing.beat_frames or moving.min(initial=1) > _SAME_PHASE:
             return None
         return int(fixed.argmin()), int(moving.argmin())
 
@@ -108,14 +108,18 @@ class Pair:
         size = (np.round(corners.max(0)) + margin - low + 1).astype(int)
         if size.prod() > _MOST_DICE_POINTS:
             return 0.0, 0.0
-        here = there = all_points(fixed.grid.part(low * skip, skip, tuple(size[::-1].tolist())), device)
-        if deformation is not None:
-            local = deformation.moved(np.linalg.inv(self.fixed.to_world))
-            there = homogeneous(to_tensor(local(to_array(here[:3].T).astype(np.float64)).T, device))
-        there = to_tensor(pose, device) @ there
+        here = all_points(fixed.grid.part(low * skip, skip, tuple(size[::-1].tolist())), device)
+        there = self.carry(here, pose, deformation)
         first, second = fixed.at(here)[:, 0] > 0.5, moving.at(there)[:, 0] > 0.5
         seen = self.fixed.sees(here) & self.moving.sees(there)
         return _dice(first & seen, second & seen), _dice(first, second)
+
+    def carry(self, points: Tensor, pose: Poses, deformation: Deformation | None = None) -> Tensor:
+        """Homogeneous points of the fixed view, in the moving one."""
+        if deformation is not None:
+            local = deformation.moved(np.linalg.inv(self.fixed.to_world))
+            points = homogeneous(to_tensor(local(to_array(points[:3].T).astype(np.float64)).T, points.device))
+        return to_tensor(pose, points.device) @ points
 
     def overlap(self, pose: Poses) -> float:
         """The volume that both sectors see, over the smaller sector's."""

@@ -16,7 +16,7 @@ from .result import Result
 from .sampler import Sampler, all_points
 from .survey import survey
 from .tensors import CPU, to_array, to_tensor
-from .timing import Timing, frame_places, nearest_frame
+from .timing import Timing, nearest_frame
 
 GREEN, MAGENTA = np.array([0, 1.0, 0]), np.array([1.0, 0, 1.0])
 _GAINED = np.array([1.0, 0.7, 0.15])
@@ -50,7 +50,7 @@ class Cutter:
 
     def __init__(self, clip: Clip, timing: Timing | None = None) -> None:
         first_look = survey(clip)
-        frame = clip.frames[nearest_frame(frame_places(clip), timing, 0.0) if timing else 0]
+        frame = clip.frames[nearest_frame(clip.places, timing, 0.0) if timing else 0]
         volume = first_look.without_nan(to_tensor(frame), frame)
         self._low, self._span = first_look.darkest, (first_look.brightest - first_look.darkest) or 1
         self._grid = clip.grid

@@ -34,6 +34,7 @@ from .view import View
 Start = str | ArrayLike
 
 _LIMITS_AFTER_SEARCH, _LIMITS_OTHERWISE = (2.0, 2.5), (45.0, 60.0)  # degrees, mm
+_REPORTED_PRECISION = 0.25  # mm
 _PLANAR_FREEDOM = np.array([0.0, 0, 1, 1, 1, 0])
 
 
@@ -189,7 +190,7 @@ def _align(
     settings = _resolve(settings, pair, start is None)
     metric: Metric = load(METRICS[settings.metric_name()])(pair, settings, progress.part(0, 0.4 * rigid_part))
     before = np.eye(4) if start is None else start
-    scores = [*metric.scores(pair.to_pose(before)[None])]
+    scores = [*metric.scores(pair.to_pose(before)[None], _REPORTED_PRECISION)]
     first = searched if start is None and settings.optimizer != "none" else pair.to_pose(before)
     if start is None and (settings.metric, settings.optimizer) == METHODS["auto"]:
         # The search has ended with this very method, and on all views together.
@@ -197,7 +198,7 @@ def _align(
         scores += [*found.scores[1:], *metric.scores(searched[None])]
     else:
         path = _optimize(metric, first, settings, progress.part(0.4 * rigid_part, rigid_part))
-        scores += [*metric.scores(np.stack(path))]
+        scores += [*metric.scores(np.stack(path), _REPORTED_PRECISION)]
 
     matrices = [anchor_to_fixed @ pair.to_world(pose) for pose in path]
     pose = with_fixed.to_pose(matrices[-1])

@@ -25,6 +25,16 @@ class Dice:
 
 
 @dataclass(frozen=True, eq=False)
+class ViewPose:
+    """Where and when a moving view lies in the fixed one: all that fusion needs to know of a result."""
+
+    moving_to_fixed: Matrix
+    fixed_timing: Timing
+    moving_timing: Timing
+    smooth: bool = False  # blend between frames
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """One moving view's place in the fixed view. Matrices are 4x4, moving to fixed, in LPS millimetres.
 

@@ -24,6 +24,13 @@ class Option:
     unit: str = ""
     used_by: tuple[str, ...] = ()  # the metrics and optimisers that read it; empty for all
 
+    def parse(self, text: str) -> Any:
+        """Text that does not read as this kind is left for ``check`` to refuse."""
+        try:
+            return {"true": True, "false": False}[text.lower()] if self.kind is bool else self.kind(text)
+        except (KeyError, ValueError):
+            return text
+
     def check(self, name: str, value: Any) -> Any:
         """The value as a plain ``kind``."""
         low, high = self.limits

@@ -6,12 +6,12 @@ on where the probe is, so everything here works before the views are aligned.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .clip import Clip
 from .errors import InputError
 
 Floats = NDArray[np.float64]
@@ -47,17 +47,17 @@ def beats_between(first: ArrayLike, second: ArrayLike) -> Floats:
     return abs((np.subtract(first, second) + 0.5) % 1 - 0.5)
 
 
-def frame_places(clip: Clip) -> Floats:
+def frame_places(count: int, times: Sequence[float] | None) -> Floats:
     """When each frame was taken, in usual frame intervals, which makes the unit of the frame times irrelevant.
 
     Times count only where they show dropped frames; rounded, constant or disordered ones are ignored.
     """
-    steps = np.diff(clip.frame_times or [0.0])
+    steps = np.diff(times or [0.0])
     if len(steps) > 1 and np.isfinite(steps).all() and steps.min() > 0:
         steps = steps / np.median(steps)
         if 1.5 < steps.max() < 4.5 and steps.min() > 0.5:
             return np.concatenate([[0], np.cumsum(steps)])
-    return np.arange(len(clip.frames), dtype=np.float64)
+    return np.arange(count, dtype=np.float64)
 
 
 def whole_beats(places: Floats, timing: Timing) -> int:

@@ -19,7 +19,7 @@ from .sampler import Sampler, voxel_points
 from .sector import find_sector
 from .survey import Survey
 from .tensors import to_array, to_tensor
-from .timing import Timing, find_timing, frame_places, harmonic_weights, nearest_frame
+from .timing import Timing, find_timing, harmonic_weights, nearest_frame
 
 
 class View:
@@ -42,7 +42,7 @@ class View:
         if survey.brightest == survey.darkest:
             raise InputError(f"'{clip.name}' is blank: it shows nothing that could be aligned.")
         self.clip, self.survey, self.scale, self.device, self.mask = clip, survey, scale, device, mask
-        self.places = frame_places(clip)
+        self.places = clip.places
         self.timing_is_given = timing is not None
         self.timing = timing or (
             Timing(len(clip.frames)) if survey.is_still else find_timing(survey.gram, survey.brightness, self.places)

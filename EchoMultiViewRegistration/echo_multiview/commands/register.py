@@ -28,7 +28,7 @@ from ..registration import register_views
 from ..resampling import resample_frames
 from ..result import Result
 from ..settings import Settings
-from ..timing import Timing, frame_places, nearest_frame
+from ..timing import Timing, nearest_frame
 from .job import Job, ViewFiles
 
 _OUR_NAMES = ["field-of-view"]
@@ -108,7 +108,7 @@ def _write_fusion(
 ) -> dict[str, Any]:
     fixed, shown = clips[0], []
     fusion = Fusion(clips, results, str(job.fuse), job.include_doubtful, device, progress)
-    end_diastole = nearest_frame(frame_places(fixed), results[0].fixed_timing, 0.0)
+    end_diastole = nearest_frame(fixed.places, results[0].fixed_timing, 0.0)
 
     def frames() -> Any:
         for number, frame in enumerate(fusion.frames()):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ..clip import Clip
+from ..clip import Clip, to_grey
 from ..errors import InputError
 from ..limits import check_extent, check_size
 from .images import READERS, ImageFile, Stack
@@ -35,7 +34,7 @@ def read_sequence(path: PathLike, *, spacing: ArrayLike | None = None, planar: b
         raise InputError(f"'{path}' states no usable spacing; give it in millimetres, with --spacing or spacing=.")
     grid = stack.grid if spacing is None else stack.grid.with_spacing(spacing)
     if spacing is None:
-        check_extent(str(path), grid)
+        check_extent(str(path), grid, "give it by hand, with --spacing or spacing=")
     return Clip(stack.volumes, grid, view_name(path), stack.frame_times, stack.time_unit)
 
 
@@ -53,12 +52,7 @@ def _read_file(path: Path, planar: bool) -> Stack:
                 f"'{path}' is a tracked sweep of 2D images, not a 3D clip; reconstruct volumes from it first."
             )
         stack = file.read()
-    return replace(stack, volumes=_to_grey(stack.volumes)) if stack.volumes.ndim == 5 else stack
-
-
-def _to_grey(colour: NDArray[Any]) -> NDArray[Any]:
-    """The brightest of red, green and blue, which leaves grey as it is and undoes a scanner's tint."""
-    return np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])
+    return replace(stack, volumes=to_grey(stack.volumes)) if stack.volumes.ndim == 5 else stack
 
 
 def _read_folder(folder: Path, planar: bool) -> Stack:

@@ -18,11 +18,11 @@ def study_record(fixed_name: str, results: Sequence[Result]) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "fixed": {"name": fixed_name, "timing": asdict(results[0].fixed_timing)},
-        "views": [_view_record(result) for result in results],
+        "views": [view_record(result) for result in results],
     }
 
 
-def _view_record(result: Result) -> dict[str, Any]:
+def view_record(result: Result) -> dict[str, Any]:
     return {
         "name": result.name,
         "moving_to_fixed": result.moving_to_fixed.tolist(),

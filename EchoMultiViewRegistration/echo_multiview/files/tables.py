@@ -82,8 +82,10 @@ def write_table(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[s
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def as_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return "'" + value
-    return f"{value:.6g}" if isinstance(value, float) else value
+    return "'" + text if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+
+
+def _cell(value: Any) -> Any:
+    return as_text(value) if isinstance(value, str) else f"{value:.6g}" if isinstance(value, float) else value

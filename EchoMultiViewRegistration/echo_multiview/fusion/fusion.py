@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -20,12 +20,14 @@ from ..limits import check_size
 from ..poses import Floats
 from ..progress import Progress, ProgressCallback
 from ..resampling import Resampler, Source, frame_groups, to_frames
-from ..result import Result
+from ..result import Result, ViewPose
 from ..sampler import Sampler, all_points
 from ..settings import FUSION_MODES, Settings
 from ..survey import common_scale
-from ..timing import Timing, frame_places, frame_weights
+from ..timing import Timing, frame_weights
 from .weights import LATTICE_VOXEL, Sketch, feather, match_gains, quality
+
+Placed: TypeAlias = "Result | ViewPose | ArrayLike"
 
 _SKETCHED_FRAMES = 5
 _SKETCH_SIGMA = 1.5  # mm for an adult heart
@@ -44,7 +46,7 @@ class Fused(Clip):
 
 def fuse(
     views: Sequence[Clip],
-    results: Sequence[Result | ArrayLike],
+    results: Sequence[Placed],
     *,
     mode: str = "weighted",
     include_doubtful: bool = False,
@@ -91,7 +93,7 @@ class Fusion:
     def __init__(
         self,
         views: Sequence[Clip],
-        results: Sequence[Result | ArrayLike],
+        results: Sequence[Placed],
         mode: str,
         include_doubtful: bool,
         device: torch.device,
@@ -218,7 +220,7 @@ def _ratio(sampled: Tensor) -> Tensor:
 
 
 def _choose(
-    views: Sequence[Clip], results: Sequence[Result | ArrayLike], include_doubtful: bool
+    views: Sequence[Clip], results: Sequence[Placed], include_doubtful: bool
 ) -> tuple[list[Clip], list[Floats], tuple[str, ...]]:
     """The views to fuse, in place; which of their frames show each of the fixed view's; and the names left out."""
     if len(results) != len(views) - 1:
@@ -226,18 +228,26 @@ def _choose(
     fixed = views[0]
     clips, timings, left_out = [fixed], [np.eye(len(fixed.frames))], []
     for clip, result in zip(views[1:], results, strict=True):
-        if not isinstance(result, Result):
-            pose, smooth = rigid(result, f"The pose of '{clip.name}'"), False
-            fixed_timing, timing = Timing(len(fixed.frames)), Timing(len(clip.frames))
-        elif result.reliable or include_doubtful:
-            pose, smooth = result.moving_to_fixed, result.settings.time_interpolation == "smooth"
-            fixed_timing, timing = result.fixed_timing, result.moving_timing
-        else:
+        if isinstance(result, Result) and not (result.reliable or include_doubtful):
             left_out.append(clip.name)
             continue
-        clips.append(clip.moved(pose))
-        timings.append(frame_weights(frame_places(clip), timing, fixed_timing.phase(frame_places(fixed)), smooth))
+        pose = _as_pose(result, fixed, clip)
+        clips.append(clip.moved(pose.moving_to_fixed))
+        timings.append(
+            frame_weights(clip.places, pose.moving_timing, pose.fixed_timing.phase(fixed.places), pose.smooth)
+        )
     return clips, timings, tuple(left_out)
+
+
+def _as_pose(result: Placed, fixed: Clip, moving: Clip) -> ViewPose:
+    if isinstance(result, ViewPose):
+        return result
+    if isinstance(result, Result):
+        smooth = result.settings.time_interpolation == "smooth"
+        return ViewPose(result.moving_to_fixed, result.fixed_timing, result.moving_timing, smooth)
+    return ViewPose(
+        rigid(result, f"The pose of '{moving.name}'"), Timing(len(fixed.frames)), Timing(len(moving.frames))
+    )
 
 
 def _extended_grid(sources: list[Source]) -> Grid:

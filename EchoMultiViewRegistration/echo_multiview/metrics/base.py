@@ -23,7 +23,7 @@ from ..tensors import to_array, to_tensor
 from ..timing import frame_weights
 
 _MOST_POINTS = 2**15
-_POINTS_AT_1_MM = 4096
+_POINTS_AT_1_MM = 2048
 _BLURRED_ABOVE = 4.0  # mm of precision
 
 
@@ -85,7 +85,7 @@ class ImageMetric(Metric, ABC):
 
     def sample(self, poses: Poses, precision: float) -> Iterator[Samples]:
         points = self._blurred if precision > _BLURRED_ABOVE else self._sharp
-        stride = 2 ** int(np.clip(np.log2(precision * _MOST_POINTS / _POINTS_AT_1_MM + 1e-9).round(), 0, 7))
+        stride = 2 ** int(np.clip(np.log2(precision * _MOST_POINTS / _POINTS_AT_1_MM + 1e-9).round(), 0, 6))
         return points.sample(poses, stride)
 
     @cached_property

@@ -21,10 +21,9 @@ class ImageNcc(ImageMetric):
     """Means and sums run over the overlap alone; otherwise the sectors' outlines would be what aligns."""
 
     higher_is_better = True
-    phase = 0.0
 
     def images(self) -> tuple[Image, Image]:
-        fixed, moving = self.frames_at(np.array([self.phase]))
+        fixed, moving = self.frames_at(np.zeros(1))
         if not self.settings.flatten:
             return fixed, moving
         # Near-field glare and fading with depth belong to the probe, and would pull the probes together.

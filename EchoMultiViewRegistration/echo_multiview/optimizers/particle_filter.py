@@ -23,7 +23,7 @@ def optimize(problem: Problem) -> Path:
     random = np.random.default_rng(settings.seed)
     precisions = np.geomspace(max(_FIRST_PRECISION * limits.max(), 1.0), _LAST_PRECISION, settings.iterations)
     # A tight cloud needs fewer particles, which pays for the more points that each is then scored on.
-    counts = np.maximum(settings.particles * np.minimum(precisions / 8, 1) ** 0.75, 8).astype(int)
+    counts = np.maximum(settings.particles * np.minimum(precisions / 8, 1), 8).astype(int)
     particles = random.normal(0, _FIRST_SPREAD, (counts[0], 6)) * limits
     estimate, path = np.zeros(6), []
     for iteration, (precision, count) in enumerate(zip(precisions, counts, strict=True)):

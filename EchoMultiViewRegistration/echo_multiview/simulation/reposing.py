@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from ..clip import Clip
 from ..grid import Grid, Matrix, affine, transform_points
+from ..poses import from_euler
 from ..resampling import resample_frames
 from .study import SimulatedView
 
@@ -47,10 +48,20 @@ def repose(clip: Clip, pose: Matrix, random: np.random.Generator, noise: float =
     return Clip(frames, grid, f"{clip.name}_reposed", clip.frame_times)
 
 
+def same_view_pair(clip: Clip, seed: int) -> tuple[SimulatedView, SimulatedView]:
+    """The first paper's test: the clip, and a copy moved by up to 20 mm and 30 degrees along and about each axis."""
+    random = np.random.default_rng(seed)
+    limits = (0, 0, 30, 20, 20, 0) if clip.grid.is_planar else (30, 30, 30, 20, 20, 20)
+    pose = (
+        affine(shift=clip.grid.centre) @ from_euler(random.uniform(-1, 1, 6) * limits) @ affine(shift=-clip.grid.centre)
+    )
+    return SimulatedView(clip, None, np.eye(4)), SimulatedView(repose(clip, pose, random), None, np.linalg.inv(pose))
+
+
 def reposed_pair(clip: Clip, seed: int, noise: float = 0.04) -> tuple[SimulatedView, SimulatedView]:
     """Two copies with a fifth of the sector cut from opposite sides, the second at a random pose and noisy."""
     random = np.random.default_rng(seed)
-    normal = random.normal(size=3) * (1, 1, not clip.grid.is_planar)
+    normal = random.normal(size=3)
     low, high = np.percentile(heights(clip.grid, normal)[(clip.frames != 0).any(0)], [20, 80])
     pose = random_pose(random, clip.grid.centre)
     moving = repose(cut(clip, -normal, -low), pose, random, noise)

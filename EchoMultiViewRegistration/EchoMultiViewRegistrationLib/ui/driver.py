@@ -1,0 +1,35 @@
+"""Keeping a background job running under Slicer's event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import qt
+
+from ..job import Job
+
+
+class JobDriver:
+    """A zero-interval timer polls the job, which is also what hands the worker the GIL."""
+
+    running: set[JobDriver] = set()  # noqa: RUF012 - keeps a console's jobs alive, which nothing else refers to
+
+    def __init__(self, job: Job, on_change: Callable[[Job], object] = lambda _: None) -> None:
+        self._job, self._on_change, self._has_ended = job, on_change, False
+        self.timer = qt.QTimer()
+        self.timer.setInterval(0)
+        self.timer.timeout.connect(self._tick)
+        self.running.add(self)
+        self.timer.start()
+
+    def _tick(self) -> None:
+        job = self._job
+        if self._has_ended:
+            job.nap()
+        else:
+            job.poll()
+            self._has_ended = job.done
+            self._on_change(job)
+        if self._has_ended and not job.is_working:
+            self.timer.stop()
+            self.running.discard(self)

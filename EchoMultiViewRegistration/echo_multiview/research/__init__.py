@@ -1,0 +1,1 @@
+"""Comparing methods, and the two papers' experiments. It needs the extra ``report``."""

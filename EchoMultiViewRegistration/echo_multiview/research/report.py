@@ -1,0 +1,202 @@
+"""Trials as CSV files and one self-contained HTML page."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scikit_posthocs
+from scipy import stats
+
+from ..files.output import whole_folder
+from ..files.tables import write_table
+from . import charts
+from .cases import Cases
+from .trials import Trial
+
+_MEASURES = {
+    "tre_after": "TRE (mm)",
+    "translation_after": "Translation error (mm)",
+    "rotation_after": "Rotation error (degrees)",
+    "landmarks_after": "Landmark error (mm)",
+    "dice_after": "Dice where both see",
+    "whole_dice_after": "Dice of whole masks",
+    "ncc_after": "NCC",
+    "seconds": "Time (s)",
+}
+_PLOTTED = ("tre_after", "rotation_after", "landmarks_after", "dice_after", "seconds")
+_PERCENTILES = {"Min": 0, "25%": 25, "50%": 50, "75%": 75, "Max": 100}
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; text-align: right; vertical-align: bottom }
+td { white-space: nowrap } th:first-child, td:first-child { text-align: left } .wide { overflow-x: auto }
+img { max-width: 100% } h2 { margin-top: 3rem; border-bottom: 2px solid #222 }
+figure { display: inline-block; width: 23.5rem; margin: .4rem .6rem .4rem 0; font-size: 13px } summary { cursor: pointer }
+"""
+
+
+def write_report(
+    folder: Path, cases: Cases, sections: Iterable[str], trials: Mapping[str, list[Trial]], faults: list[str]
+) -> None:
+    """``trials`` are by experiment."""
+    listed = f"<h2>Not run</h2><ul>{''.join(f'<li>{escape(fault)}' for fault in faults)}</ul>" if faults else ""
+    page = (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Echo registration report</title><style>{_STYLE}</style>'
+        f"<h1>Echo registration report</h1><p>{escape(cases.source)} A failure is a target registration error (TRE) over "
+        "10 mm or a rotation error over 10°. NCC is squared, and taken over the overlap. Dice and NCC are means over the "
+        f"frames that have masks. For research, not for diagnosis.</p>{listed}{''.join(sections)}</html>"
+    )
+    named = [
+        ({"experiment": name, "pair": each.pair, "method": each.variant}, each)
+        for name, group in trials.items()
+        for each in group
+    ]
+    rows = [names | each.values for names, each in named]
+    frames = [
+        names
+        | {"frame": frame}
+        | {
+            f"{key}_{when}": value
+            for when, side in zip(("before", "after"), both, strict=True)
+            for key, value in asdict(side).items()
+        }
+        for names, each in named
+        for frame, both in each.evaluation.frames.items()
+    ]
+    with whole_folder(folder, cases.inputs, last="report.html") as scratch:
+        for name, table in (("results.csv", rows), ("frames.csv", frames)):
+            write_table(scratch / name, [*dict.fromkeys(key for row in table for key in row)], table)
+        (scratch / "report.html").write_text(page, "utf-8", errors="replace")
+
+
+def section(title: str, text: str, *parts: str) -> str:
+    return f"<h2>{escape(title)}</h2><p>{escape(text)}</p>{''.join(parts)}"
+
+
+def image(data: bytes, description: str, kind: str = "png") -> str:
+    return f'<img alt="{escape(description)}" src="data:image/{kind};base64,{base64.b64encode(data).decode()}">'
+
+
+def comparison(trials: list[Trial]) -> str:
+    if not trials:
+        return "<p>No run gave a result.</p>"
+    measures = {key: series for key in _MEASURES if (series := _by_method(trials, partial(_value, key)))}
+    plotted = {_MEASURES[key]: measures[key] for key in _PLOTTED if key in measures}
+    by_iteration = {"NCC": _by_method(trials, lambda trial: [each.ncc for each in trial.evaluation.by_iteration])}
+    with_dice = [trial for trial in trials if "dice_after" in trial.values]
+    if with_dice:
+        by_iteration[_MEASURES["dice_after"]] = _by_method(
+            with_dice, lambda trial: [each.dice for each in trial.evaluation.by_iteration]
+        )
+    return "".join(
+        [
+            "<h3>Medians (75th percentiles)</h3>" + _summary(trials, measures),
+            image(charts.box_plots(plotted), "Box plots of each measure by method"),
+            "<h3>By iteration</h3>" + image(charts.curves(by_iteration), "Mean NCC and Dice by iteration"),
+            _percentiles(with_dice) + _correlation(with_dice) if with_dice else "",
+            *(
+                _tests(_MEASURES[key], measures[key])
+                for key in ("tre_after", "landmarks_after", "dice_after")
+                if key in measures
+            ),
+        ]
+    )
+
+
+def _value(key: str, trial: Trial) -> Any:
+    return trial.values.get(key)
+
+
+def _by_method(trials: list[Trial], value: Callable[[Trial], Any]) -> dict[str, list[Any]]:
+    series: dict[str, list[Any]] = {}
+    for trial in trials:
+        if (found := value(trial)) is not None:
+            series.setdefault(trial.variant, []).append(found)
+    return series
+
+
+def _summary(trials: list[Trial], measures: Mapping[str, charts.Series]) -> str:
+    rows = []
+    for method, runs in _by_method(trials, lambda trial: trial.values).items():
+        judged = [run for run in runs if "failed" in run]
+        failures = [sum(run["failed"] for run in judged), sum(run["failed"] and run["reliable"] for run in judged)]
+        spread = [
+            "{:.3g} ({:.3g})".format(*np.percentile(series[method], [50, 75])) if method in series else ""
+            for series in measures.values()
+        ]
+        rows.append(
+            [method, len(runs), sum(not run["reliable"] for run in runs), *(failures if judged else ["", ""]), *spread]
+        )
+    return _table(
+        ["Method", "Runs", "Doubtful", "Failed", "Failed but called reliable", *map(_MEASURES.__getitem__, measures)],
+        rows,
+    )
+
+
+def _percentiles(trials: list[Trial]) -> str:
+    def gain(trial: Trial) -> float:
+        return trial.values["whole_dice_after"] - trial.values["whole_dice_before"]
+
+    rows, overlays = [], []
+    for method, group in _by_method(trials, lambda trial: trial).items():
+        ranked = sorted(group, key=gain)
+        chosen = {name: ranked[round(share / 100 * (len(ranked) - 1))] for name, share in _PERCENTILES.items()}
+        rows.append(
+            [method, *(f"{gain(each):+.3f} to {each.values['whole_dice_after']:.3f}" for each in chosen.values())]
+        )
+        figures = "".join(
+            f"<figure>{image(each.picture, 'Overlay before and after', 'jpeg')}<figcaption>{name}: {escape(each.pair)}</figcaption></figure>"
+            for name, each in chosen.items()
+            if each.picture
+        )
+        if method != "none":
+            summary = f"<summary>Overlays for {escape(method)}</summary>"
+            overlays.append(f"<details{'' if overlays else ' open'}>{summary}{figures}</details>")
+    return (
+        "<h3>Pairs ranked by their gain in whole-mask Dice</h3>"
+        + _table(["Method", *_PERCENTILES], rows)
+        + "".join(overlays)
+    )
+
+
+def _correlation(trials: list[Trial]) -> str:
+    points = _by_method(trials, lambda trial: (trial.values["ncc_after"], trial.values["whole_dice_after"]))
+    ncc, dice = np.concatenate([*points.values()]).T
+    if len(ncc) < 3 or not (np.ptp(ncc) and np.ptp(dice)):
+        return ""
+    r, p = stats.pearsonr(ncc, dice)
+    chart = image(charts.scatter(points, "NCC", _MEASURES["whole_dice_after"]), "Dice against NCC")
+    return f"<h3>NCC and Dice</h3><p>Pearson's r = {r:.2f} (p = {p:.2g}) over {len(ncc)} runs.</p>{chart}"
+
+
+def _tests(measure: str, series: charts.Series) -> str:
+    groups = [*series.values()]
+    if len(groups) < 2 or min(map(len, groups)) < 2 or not np.ptp(np.concatenate(groups)):
+        return ""
+    statistic, p = stats.kruskal(*groups)
+    pairwise = scikit_posthocs.posthoc_dunn(groups, p_adjust="bonferroni").to_numpy()
+    rows = [
+        [
+            f"{number + 1}. {method}",
+            *(f"{value:.2g}" for value in pairwise[number, :number]),
+            *[""] * (len(groups) - 1 - number),
+        ]
+        for number, method in enumerate(series)
+    ]
+    text = f"Kruskal-Wallis: H({len(groups) - 1}) = {statistic:.1f}, p = {p:.2g}. Dunn's tests, with Bonferroni's correction:"
+    return f"<h3>Do the methods differ in {escape(measure)}?</h3><p>{text}</p>" + _table(
+        ["", *map(str, range(1, len(groups)))], rows
+    )
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    head = "".join(f"<th>{escape(heading)}" for heading in headings)
+    body = "".join("<tr>" + "".join(f"<td>{escape(str(cell))}" for cell in row) for row in rows)
+    return f'<div class="wide"><table><tr>{head}{body}</table></div>'
