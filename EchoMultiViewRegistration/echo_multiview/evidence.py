@@ -23,16 +23,17 @@ _STEPS = 3
 class Evidence:
     agreement: float  # the correlation of the coarse features, which noise lowers little
     rival: float  # the rank of the best different pose, over this one's
+    mirror: float  # the same for the best mirror image
     drift: float  # mm: how far the parts of the overlap move, on average, when each may shift on its own
     gain: float  # the share by which that raises their correlation
     stretch: float  # the share of the drift that is a change of size: 0.1 for a moving view 10% too large
     overlap: float
 
 
-def weigh_evidence(pair: Pair, pose: Poses, rival: float) -> Evidence:
+def weigh_evidence(pair: Pair, pose: Poses, rival: float, mirror: float) -> Evidence:
     fixed, moving = pair.features
     agreement = Correlation(fixed.coarse, moving.coarse, pair.offset, _MOST_POINTS, robust=True).fit(pose[None])
-    return Evidence(float(agreement.correlation[0]), rival, *_free_the_parts(pair, pose), pair.overlap(pose))
+    return Evidence(float(agreement.correlation[0]), rival, mirror, *_free_the_parts(pair, pose), pair.overlap(pose))
 
 
 def _free_the_parts(pair: Pair, pose: Poses) -> tuple[float, float, float]:

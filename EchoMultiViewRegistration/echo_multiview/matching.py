@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .correlation import Correlation, descend
 from .evidence import Evidence, weigh_evidence
@@ -75,19 +76,19 @@ def _timing_is_open(pair: Pair) -> bool:
 def _attempt(pair: Pair, effort: Effort, hint: Poses | None, progress: Progress) -> Match:
     progress()
     fixed, moving = pair.features
+    # A few mirror-image poses run along, since a heart is symmetric enough for a flipped view to fit quite well.
     poses = search(fixed.coarse, moving.coarse, pair.offset, effort)
     progress(0.4)
-    poses, fit = descend(pair.coarse, poses, steps=3)
-    poses, fit = descend(pair.coarse, _best_distinct(poses, fit.rank)[: effort.candidates // 3], steps=3)
-    poses = _best_distinct(poses, fit.rank)[: 4 + effort.candidates // 16]
-    if hint is not None:
-        poses = np.concatenate([poses, descend(pair.coarse, hint[None], steps=5)[0]])
+    poses, fit = descend(pair.coarse, poses if hint is None else np.concatenate([poses, hint[None]]), steps=3)
+    poses, fit = descend(pair.coarse, _shortlist(poses, fit.rank, effort.candidates // 3, 3), steps=3)
 
     progress(0.7)
     finalists = Correlation(fixed.fine, moving.fine, pair.offset, _FINALIST_POINTS)
-    poses, fit = descend(finalists, poses, steps=4)
-    best = fit.rank.argmax()
-    rival = fit.rank[~_are_close(poses, poses[best])].max(initial=0) / max(fit.rank[best], 1e-9)
+    poses, fit = descend(finalists, _shortlist(poses, fit.rank, 3 + effort.candidates // 16, 1), steps=4)
+    mirrored = _are_mirrored(poses)
+    best = np.where(mirrored, -np.inf, fit.rank).argmax()
+    ranks = fit.rank / max(fit.rank[best], 1e-9)
+    rivals = ranks[~mirrored & ~_are_close(poses, poses[best])].max(initial=0), ranks[mirrored].max(initial=0)
     if _timing_is_open(pair):
         pair = pair.later(finalists.best_lag(poses[best]))
 
@@ -98,14 +99,20 @@ def _attempt(pair: Pair, effort: Effort, hint: Poses | None, progress: Progress)
         scores.append(float(fit.score[0]))
         if twist_size(fit.step) < _CONVERGED:
             break
-    return Match(pair, path, scores, float(fit.rank[0]), weigh_evidence(pair, path[-1], float(rival)))
+    return Match(pair, path, scores, float(fit.rank[0]), weigh_evidence(pair, path[-1], *map(float, rivals)))
 
 
-def _best_distinct(poses: Poses, scores: Floats) -> Poses:
-    """Best first, leaving out any pose that lies close to a better one."""
-    poses = poses[np.argsort(-scores, kind="stable")]
-    return poses[~np.tril(_are_close(poses[:, None], poses), -1).any(1)]
+def _shortlist(poses: Poses, ranks: Floats, count: int, mirrored_count: int) -> Poses:
+    """The best, leaving out any pose that lies close to a better one."""
+    poses = poses[np.argsort(-ranks, kind="stable")]
+    poses = poses[~np.tril(_are_close(poses[:, None], poses), -1).any(1)]
+    mirrored = _are_mirrored(poses)
+    return np.concatenate([poses[~mirrored][:count], poses[mirrored][:mirrored_count]])
 
 
-def _are_close(first: Poses, second: Poses) -> Floats:
+def _are_mirrored(poses: Poses) -> NDArray[np.bool_]:
+    return np.linalg.det(poses) < 0
+
+
+def _are_close(first: Poses, second: Poses) -> NDArray[np.bool_]:
     return (degrees_between(first, second) < 12) & (shift_between(first, second) < 10)

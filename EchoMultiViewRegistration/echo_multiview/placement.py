@@ -29,6 +29,7 @@ class Placement:
     timing: Timing
     anchor: int = 0
     match: Match | None = None  # with the anchor
+    blames_fixed: bool = False  # it matches another moving view, and neither matches the fixed one
 
 
 def place_views(views: list[View], hints: list[Poses | None], progress: Progress) -> dict[int, Placement]:
@@ -49,6 +50,10 @@ def place_views(views: list[View], hints: list[Poses | None], progress: Progress
                 anchors.append(number)
             else:
                 doubtful.setdefault(number, placement)
+    if len(placed) == 1 and len(views) > 2:
+        first, second = views[1:3]
+        if match(Pair(first, second, first.timing, second.timing), progress.part(0.8, 1)).is_reliable:
+            doubtful |= {number: replace(doubtful[number], blames_fixed=True) for number in (1, 2)}
     if len(placed) > 2:
         placed = _refine_together(views, placed, progress.part(0.8, 1, "Refining all views together"))
     return placed | {number: placement for number, placement in doubtful.items() if number not in placed}

@@ -190,19 +190,19 @@ def _align(
     settings = _resolve(settings, pair, start is None)
     metric: Metric = load(METRICS[settings.metric_name()])(pair, settings, progress.part(0, 0.4 * rigid_part))
     before = np.eye(4) if start is None else start
-    scores = [*metric.scores(pair.to_pose(before)[None], _REPORTED_PRECISION)]
     first = searched if start is None and settings.optimizer != "none" else pair.to_pose(before)
     if start is None and (settings.metric, settings.optimizer) == METHODS["auto"]:
         # The search has ended with this very method, and on all views together.
         path = [*found.path[1:-1], searched]
-        scores += [*found.scores[1:], *metric.scores(searched[None])]
+        first_and_last = metric.scores(np.stack([pair.to_pose(before), searched]))
+        scores = np.insert(first_and_last, 1, found.scores[1:])
     else:
         path = _optimize(metric, first, settings, progress.part(0.4 * rigid_part, rigid_part))
-        scores += [*metric.scores(np.stack(path), _REPORTED_PRECISION)]
+        scores = metric.scores(np.stack([pair.to_pose(before), *path]), _REPORTED_PRECISION)
 
     matrices = [anchor_to_fixed @ pair.to_world(pose) for pose in path]
     pose = with_fixed.to_pose(matrices[-1])
-    reliable, reason = judge(found.evidence, with_fixed, pose, placement.pose)
+    reliable, reason = judge(found.evidence, with_fixed, pose, placement.pose, placement.blames_fixed)
     score_before, *score_history = (float(score) if np.isfinite(score) else None for score in scores)
     deformations = {}
     if settings.nonrigid != "off":

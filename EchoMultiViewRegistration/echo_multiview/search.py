@@ -24,6 +24,7 @@ from .tensors import to_array, to_tensor
 _SAMPLE_SPACING = 9.6  # mm
 _OVERSAMPLING = 3  # of the moving spectrum, so that its nearest entry is close enough
 _PLANAR_ROTATIONS = 120
+_MIRRORED_ROTATIONS, _MIRRORED_CANDIDATES = 300, 6
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ THOROUGH = Effort(rotations=1500, box=230, band=8, shifts=22, candidates=200, ov
 
 
 def search(fixed: Level, moving: Level, offset: float, effort: Effort) -> Poses:
-    """The most promising poses, best first. The moving view's beat starts ``offset`` later."""
+    """The most promising poses, and then a few that mirror. The moving view's beat starts ``offset`` later."""
     device = fixed.points.device
     plan = _plan(effort, fixed.is_planar, device)
     fixed_cube, moving_cube = fixed.sampler.at(plan.cube), moving.sampler.at(plan.cube)
@@ -57,7 +58,9 @@ def search(fixed: Level, moving: Level, offset: float, effort: Effort) -> Poses:
         return features.correlate(rows) * overlap.log_().mul_(-effort.overlap_power).exp_()
 
     heights = torch.cat([scores(rows).amax(0) for rows in plan.turned.split(batch_size(device, effort.shifts**3), 1)])
-    best = heights.topk(min(effort.candidates, len(heights))).indices
+    upright, mirrored = heights.split(plan.upright_count)
+    best = upright.topk(min(effort.candidates, len(upright))).indices
+    best = torch.cat([best, len(upright) + mirrored.topk(_MIRRORED_CANDIDATES).indices])
     peaks = to_array(scores(plan.turned[:, best]).argmax(0))
     shifts = (np.stack(np.unravel_index(peaks, (effort.shifts,) * 3)[::-1], 1) / effort.shifts - 0.5) * effort.box
     shifts[:, 2] *= not fixed.is_planar
@@ -71,7 +74,11 @@ class _Plan:
 
     def __init__(self, effort: Effort, planar: bool, device: torch.device) -> None:
         turns_in_plane = np.linspace(0, 360, _PLANAR_ROTATIONS, endpoint=False)[:, None] * np.eye(6)[2]
-        self.rotations = from_euler(turns_in_plane) if planar else spread_rotations(effort.rotations)
+        upright, mirrored = (
+            from_euler(turns_in_plane) if planar else spread_rotations(count)
+            for count in (effort.rotations, _MIRRORED_ROTATIONS)
+        )
+        self.rotations, self.upright_count = np.concatenate([upright, mirrored * (-1, 1, 1, 1)]), len(upright)
 
         side = round(effort.box / _SAMPLE_SPACING)
         places = (np.arange(side) + 0.5) / side - 0.5

@@ -45,16 +45,19 @@ class Survey:
 
 def survey(clip: Clip) -> Survey:
     step_k, step_j, step_i = steps = [max(1, length // _SAMPLES_PER_AXIS) for length in clip.grid.shape]
-    samples = clip.frames[:, ::step_k, ::step_j, ::step_i].astype(np.float32)
-    finite = np.isfinite(samples)
-    padding = _padding_value(samples[0], float(samples[finite].min(initial=0)))
-    samples[~finite] = padding
-    if (samples == padding).all():
+    samples = np.array(clip.frames[:, ::step_k, ::step_j, ::step_i], order="C")
+    padding = _padding_value(samples[0])
+    if samples.dtype.kind == "f":
+        finite = np.isfinite(samples)
+        padding = padding if np.isfinite(padding) else float(samples[finite].min(initial=0))
+        samples[~finite] = padding
+    darkest, brightest = samples.min(0), samples.max(0)
+    if darkest.min() == brightest.max():
         padding = 0.0  # one value fills the box, so there is no padding
-    sector = to_array(find_sector(to_tensor((samples != padding).any(0)) > 0))
-    inside = samples[:, sector]
+    sector = to_array(find_sector(to_tensor((darkest != padding) | (brightest != padding)).bool()))
+    inside = samples.reshape(len(samples), -1).take(np.flatnonzero(sector), 1).astype(np.float32)
     if inside.size == 0:
-        inside = samples[:, :1, 0, 0]
+        inside = samples[:, :1, 0, 0].astype(np.float32)
     cell = (clip.grid.spacing * steps[::-1])[: 2 if clip.grid.is_planar else 3]
     motion = (inside - inside[0]) / (np.ptp(inside) or 1)
     motion -= motion.mean(0)
@@ -76,9 +79,8 @@ def common_scale(surveys: list[Survey]) -> float:
     return float(size / np.clip(size, *_ADULT_SECTOR_SIZES))
 
 
-def _padding_value(volume: NDArray[np.float32], instead_of_nan: float) -> float:
+def _padding_value(volume: NDArray[Any]) -> float:
     """From the faces of the box, most of which lie outside a sector: the darkest if common, or the commonest."""
     faces = np.concatenate([volume.take([0, -1], axis).ravel() for axis in range(3) if volume.shape[axis] > 1] or [[0]])
     values, counts = np.unique(faces, return_counts=True)
-    commonest = float(values[0 if counts[0] > 0.2 * len(faces) else counts.argmax()])
-    return commonest if np.isfinite(commonest) else instead_of_nan
+    return float(values[0 if counts[0] > 0.2 * len(faces) else counts.argmax()])

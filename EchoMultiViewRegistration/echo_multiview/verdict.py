@@ -13,7 +13,7 @@ _LEAST_AGREEMENT = 0.71
 _RIVAL_PENALTY = 0.1
 _AMPLE_OVERLAP, _SMALL_OVERLAP_PENALTY = 0.42, 0.2  # below that, chance fits come easier
 _MOST_DRIFT, _MOST_GAIN = 4.0, 0.12
-_TELLING_STRETCH = 0.06
+_TELLING_STRETCH, _TELLING_MIRROR = 0.06, 1.15
 _NOTHING_ALIKE = 0.58
 # Half a failure, so that with the search's own error a result is still short of one.
 _FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
@@ -21,9 +21,11 @@ _FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
 
 def doubt(evidence: Evidence) -> str | None:
     """What is wrong with the best pose that the search found, if anything."""
+    if evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP and evidence.agreement > _NOTHING_ALIKE:
+        return "A mirror image of the moving view fits better; check that both are of one heart, and that no axis is flipped."
     needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
     bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
-    if evidence.agreement - _RIVAL_PENALTY * evidence.rival >= needed and not bends:
+    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror - 1) >= needed and not bends:
         return None
     if abs(evidence.stretch) > _TELLING_STRETCH and evidence.overlap > _AMPLE_OVERLAP:
         size = "larger" if evidence.stretch > 0 else "smaller"
@@ -34,35 +36,33 @@ def doubt(evidence: Evidence) -> str | None:
             "or add a view that overlaps both."
         )
     if evidence.overlap < _AMPLE_OVERLAP:
-        return f"The views share too little ({evidence.overlap:.0%}) to be sure of the pose; add a view that overlaps both."
+        return f"The views share too little ({evidence.overlap:.0%}) to be sure; add a view that overlaps both."
     if bends:
         return (
             "Parts of the overlap disagree on the pose; check that the views are of one heart and overlap well, "
             "that neither is mirrored, and that their spacing is right."
         )
     if evidence.agreement >= needed:
-        return "A quite different pose fits almost as well; check that neither view is mirrored, or add a view between them."
+        return "A quite different pose fits almost as well; check that neither view is mirrored, or add a view."
     return "The views agree only weakly; check the overlay, or record the noisier view again."
 
 
-def judge(evidence: Evidence, pair: Pair, pose: Poses, searched: Poses) -> tuple[bool, str]:
+def judge(evidence: Evidence, pair: Pair, pose: Poses, searched: Poses, blames_fixed: bool) -> tuple[bool, str]:
     """A method's ``pose`` is reliable if the ``searched`` one is, and the two are close."""
-    reason = doubt(evidence)
-    if reason is not None:
-        stills = [view.clip for view, _ in pair.sides if view.survey.is_still and len(view.clip.frames) > 2]
-        return (
-            False,
-            f"'{stills[0].name}' shows no heartbeat, and its still image gives no sure pose; record it again."
-            if stills
-            else reason,
+    if blames_fixed:
+        return False, (
+            f"The moving views agree with each other but not with the fixed view '{pair.fixed.clip.name}'; "
+            "choose another fixed view."
         )
+    if reason := doubt(evidence):
+        for view, _ in pair.sides:
+            if view.survey.is_still and len(view.clip.frames) > 2:
+                reason = f"'{view.clip.name}' shows no heartbeat, and gives no sure pose; record it again."
+        return False, reason
     shift, turn = float(shift_between(pose, searched)), float(degrees_between(pose, searched))
     if shift > _FURTHEST_MM or turn > _FURTHEST_DEGREES:
         return False, (
             f"The images fit clearly better {shift * pair.fixed.scale:.0f} mm and {turn:.0f} degrees from this pose; "
             "try method auto, starting from the search."
         )
-    return (
-        True,
-        f"The views agree throughout their overlap (correlation {evidence.agreement:.2f}), and no other pose fits as well.",
-    )
+    return True, f"All parts of the overlap agree on this pose (correlation {evidence.agreement:.2f})."

@@ -88,6 +88,11 @@ class View:
             spans = [np.flatnonzero(voxels.any(other_axes)) for other_axes in ((1, 2), (0, 2), (0, 1))]
             box = to_tensor(voxels[tuple(slice(span[0], span[-1] + 1) for span in spans)], self.device)
             grid = self.localise(self.mask.grid).part([span[0] for span in spans[::-1]], 1, tuple(box.shape))
+            if not self.sees(voxel_points(grid, box.flatten().nonzero()[:, 0])).any():
+                raise InputError(
+                    f"The mask '{self.mask.name}' lies outside the sector of '{self.clip.name}'; "
+                    "check that it was drawn on that view."
+                )
             self._drawings[number] = Sampler([box], grid)
         return self._drawings[number]
 

@@ -17,7 +17,7 @@ from typing import Any
 from .. import __version__
 from ..errors import InputError
 from ..files.output import refuse_to_overwrite, remove_drafts
-from ..files.record import RESULT_FILE
+from ..files.record import files_of, read_record
 from ..files.tables import write_table
 from ..progress import Progress
 from .job import Job
@@ -79,8 +79,6 @@ def run_study(job: Job, folder: Path) -> Outcome:
 
     try:
         remove_drafts(folder)
-        # An earlier result no longer stands for these inputs, whether or not this run gives a new one.
-        (folder / RESULT_FILE).unlink(missing_ok=True)
         return register.run(job, folder, Progress(), {"fingerprint": _fingerprint(job)})
     except InputError as error:
         return str(error)
@@ -169,16 +167,9 @@ def _fingerprint(job: Job) -> str:
 
 
 def _finished(job: Job, folder: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads((folder / RESULT_FILE).read_text())
-        files = [name for part in [*record["views"], record.get("fusion", {})] for name in part.get("files", ())]
-        return (
-            record
-            if record["fingerprint"] == _fingerprint(job) and all((folder / name).exists() for name in files)
-            else None
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    record = read_record(folder)
+    is_current = "fingerprint" in record and record["fingerprint"] == _fingerprint(job)
+    return record if is_current and all((folder / name).exists() for name in files_of(record)) else None
 
 
 def _rows(entry: Entry, outcome: Outcome | None) -> list[dict[str, Any]]:

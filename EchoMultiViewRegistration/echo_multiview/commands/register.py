@@ -16,7 +16,7 @@ from ..files.clips import read_sequence
 from ..files.masks import read_mask
 from ..files.names import distinct, existing
 from ..files.output import whole_folder
-from ..files.record import RESULT_FILE, study_record
+from ..files.record import RESULT_FILE, files_of, read_record, study_record
 from ..files.sequences import write_frames
 from ..files.transforms import read_transform, write_transform
 from ..fusion.fusion import Fusion
@@ -71,7 +71,10 @@ def run(job: Job, folder: Path, progress: Progress, extra: dict[str, Any] | None
     fixed, *moving = study.clips
     results = study.register(job.settings, progress.part(0.1, 0.3 if job.fuse else 0.8))
     record = study_record(fixed.name, results) | (extra or {})
-    with whole_folder(folder, job.inputs, last=RESULT_FILE) as scratch:
+    # A fused or resampled clip of an earlier run must not pass for this one's.
+    ours = ("fused.seq.nrrd", "field-of-view.png", *(f"{result.name}." for result in results))
+    stale = [name for name in files_of(read_record(folder)) if name.startswith(ours)]
+    with whole_folder(folder, job.inputs, RESULT_FILE, stale) as scratch:
         for clip, result, entry in zip(moving, results, record["views"], strict=True):
             progress.part(0.3 if job.fuse else 0.8, 1, f"Writing {result.name}")()
             entry["files"] = _write_view(job, fixed, clip, result, scratch)

@@ -50,6 +50,8 @@ def read_studies(table: Path, template: Job, encoding: str) -> list[Entry]:
 
 
 def _views(row: Row, files: dict[str, Path], defaults: ViewFiles) -> tuple[ViewFiles, ...]:
+    if row.is_too_long:
+        raise InputError("it has more cells than the header; quote any that holds a separator.")
     moving = sorted(filter(_MOVING.fullmatch, row.cells), key=lambda key: natural_order(Path(key)))
     if "fixed" not in row.cells or not moving:
         raise InputError(f"it names no {'moving' if 'fixed' in row.cells else 'fixed'} view.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import math
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ READERS = {
     **dict.fromkeys((".nii", ".nii.gz"), "NiftiImageIO"),
     **dict.fromkeys((".mha", ".mhd"), "MetaImageIO"),
 }
-_LONGEST_HEADER = 2**20
+_LONGEST_HEADER = 2**22
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,16 @@ class ImageFile:
         self._reader = reader = sitk.ImageFileReader()
         reader.SetImageIO(READERS[extension(path)])
         reader.SetFileName(str(path))
+        self._is_nifti = reader.GetImageIO() == "NiftiImageIO"
         try:
+            with self._open() as file:
+                self._head = file.read(_LONGEST_HEADER if not self._is_nifti else 544)
+            if reader.GetImageIO() == "MetaImageIO" and b"ElementDataFile" not in self._head:
+                raise EOFError
             reader.ReadImageInformation()
-        except RuntimeError as error:
+        except (RuntimeError, EOFError, OSError, zlib.error) as error:
             raise InputError(self._header_fault(str(error))) from None
         self.keys: dict[str, str] = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        self._is_nifti = reader.GetImageIO() == "NiftiImageIO"
-        with self._open() as file:
-            self._head = file.read(_LONGEST_HEADER)
 
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
         self._is_colour = components in (3, 4) and (
@@ -66,9 +69,9 @@ class ImageFile:
 
     def read(self) -> Stack:
         try:
-            self._check_nifti_is_whole()
+            self._check_is_whole()
             image = self._reader.Execute()
-        except (RuntimeError, EOFError, OSError):
+        except (RuntimeError, EOFError, OSError, zlib.error):
             raise InputError(f"'{self.path}' is truncated or damaged; copy or export it again.") from None
         voxels, dimension = sitk.GetArrayFromImage(image), image.GetDimension()
         if self._is_colour:
@@ -108,8 +111,19 @@ class ImageFile:
         header = re.split(rb"\n\r?\n|ElementDataFile", self._head, maxsplit=1)[0]
         return re.search(b"(?m)^" + pattern.encode(), header)
 
-    def _check_nifti_is_whole(self) -> None:
-        """SimpleITK fills the missing part of a NIfTI file with zeros, and says nothing."""
+    def _check_is_whole(self) -> None:
+        """SimpleITK fills the missing part of a NIfTI file with zeros in silence, and of a MetaImage says too much."""
+        if local := re.search(rb"ElementDataFile *= *LOCAL\r?\n", self._head):
+            packed = self._field(r"CompressedDataSize *= *(\d+)")
+            least = (
+                int(packed[1])
+                if packed
+                else 0
+                if self._field("CompressedData *= *True")
+                else self.count * math.prod(self.shape)
+            )
+            if self.path.stat().st_size < local.end() + least:
+                raise EOFError
         if not self._is_nifti:
             return
         lengths = [int(self.keys[f"dim[{axis + 1}]"]) for axis in range(int(self.keys["dim[0]"]))]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from .. import __version__
@@ -20,6 +22,21 @@ def study_record(fixed_name: str, results: Sequence[Result]) -> dict[str, Any]:
         "fixed": {"name": fixed_name, "timing": asdict(results[0].fixed_timing)},
         "views": [view_record(result) for result in results],
     }
+
+
+def files_of(record: dict[str, Any]) -> list[str]:
+    """The names of the outputs that it lists."""
+    return [Path(name).name for part in [*record["views"], record.get("fusion", {})] for name in part.get("files", ())]
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """The record of an earlier run, or an empty one if there is none that can be read."""
+    try:
+        record = json.loads((folder / RESULT_FILE).read_text())
+        files_of(record)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {"views": []}
+    return record
 
 
 def view_record(result: Result) -> dict[str, Any]:

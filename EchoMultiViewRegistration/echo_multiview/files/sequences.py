@@ -20,6 +20,8 @@ from ..grid import Grid
 from .names import PathLike
 from .output import whole_file
 
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
 
 def write_sequence(clip: Clip, path: PathLike) -> None:
     """Nothing is written but the voxels, their geometry and the frame times."""
@@ -53,7 +55,7 @@ def _header(count: int, dtype: np.dtype[Any], grid: Grid, times: Sequence[float]
     values = times if times is not None and timed else range(count)
     lines = [
         "NRRD0005",
-        f"type: {dict(float32='float', float64='double').get(dtype.name, dtype.name)}",
+        f"type: {_TYPE_NAMES.get(dtype.name, dtype.name)}",
         "dimension: 4",
         "space: left-posterior-superior",
         f"sizes: {count} {' '.join(map(str, grid.size))}",

@@ -22,6 +22,7 @@ _LARGEST_TABLE = 20 * 2**20  # bytes
 class Row:
     line: int
     cells: dict[str, str]  # the filled ones, by their column's plain name
+    is_too_long: bool
 
 
 def read_table(
@@ -63,13 +64,9 @@ def _rows(
             )
     rows = []
     for line, cells in lines:
-        if any(cell.strip() for cell in cells[len(names) :]):
-            raise InputError(
-                f"Line {line} of '{table}' has more cells than the header; quote any that holds a separator."
-            )
         filled = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name and cell.strip()}
         if filled and not is_header([cell.casefold() for cell in filled.values()]):
-            rows.append(Row(line, filled))
+            rows.append(Row(line, filled, any(cell.strip() for cell in cells[len(names) :])))
     if not rows:
         raise InputError(f"'{table}' has no rows below its header.")
     return rows

@@ -25,7 +25,7 @@ from ..sampler import Sampler, all_points
 from ..settings import FUSION_MODES, Settings
 from ..survey import common_scale
 from ..timing import Timing, frame_weights
-from .weights import LATTICE_VOXEL, Sketch, feather, match_gains, quality
+from .weights import LATTICE_VOXEL, Sketch, blend, feather, match_gains, quality
 
 Placed: TypeAlias = "Result | ViewPose | ArrayLike"
 
@@ -121,8 +121,9 @@ class Fusion:
         groups = frame_groups(len(fixed.clip.frames), largest)
         for number, group in enumerate(groups):
             progress = self._progress.part(0.35, 1).item(number, len(groups), "Fusing")
-            # Matched gains must not push tissue below the padding, where it would read as outside the sector.
-            fused = self._fuse(group, progress).clamp_(min=fixed.survey.darkest)
+            fused = self._fuse(group, progress)
+            if fixed.survey.padding <= fixed.survey.darkest:  # then it is black, and matched gains must not go below it
+                fused.clamp_(min=fixed.survey.padding)
             yield from to_frames(fused, self._union, self.grid, self.dtype, fixed.survey.padding)
 
     def _fuse(self, group: slice, progress: Progress) -> Tensor:
@@ -187,7 +188,7 @@ class Fusion:
         if self._mode == "weighted":
             for sketch, gain, offset in zip(sketches, gains, offsets, strict=True):
                 sketch.frames.mul_(gain).add_(offset)
-            weights = [edge * trust for edge, trust in zip(feathers, quality(sketches, spacing), strict=True)]
+            weights = blend(feathers, quality(sketches, spacing))
         del sketches
 
         layers, total = [], torch.zeros(int(self.grid.size.prod()), device=sources[0].device)

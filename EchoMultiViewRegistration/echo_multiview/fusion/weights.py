@@ -36,6 +36,13 @@ def feather(sketch: Sketch, spacing: Floats) -> Tensor:
     return depth.square() + 1e-4
 
 
+def blend(feathers: list[Tensor], qualities: list[Tensor]) -> list[Tensor]:
+    """Both together. Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
+    edges, logs = torch.stack(feathers), torch.stack(qualities).log()
+    usual = (edges * logs).sum(0) / edges.sum(0)
+    return [*(edges * ((logs - usual) * (1.3 * edges).clamp(max=1).square()).exp())]
+
+
 def match_gains(sketches: list[Sketch]) -> tuple[Floats, Floats]:
     """For each view, the gain and offset that give it the first view's brightness and contrast where they meet.
 

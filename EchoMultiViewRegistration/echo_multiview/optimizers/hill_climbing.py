@@ -6,7 +6,7 @@ import numpy as np
 
 from .base import Path, Problem
 
-_STEPS = 4.0 / 2.0 ** np.arange(9)  # mm and degrees
+_STEPS = 4.0 / 2.0 ** np.arange(10)  # mm and degrees
 _MOST_MOVES_AT_ONE_STEP = 60
 
 

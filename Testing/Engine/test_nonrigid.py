@@ -1,0 +1,62 @@
+import numpy as np
+
+from echo_multiview import register
+from echo_multiview.deformation import Deformation
+from echo_multiview.grid import Grid, transform_points
+from echo_multiview.nonrigid import _without_folds
+from echo_multiview.tensors import to_array, to_tensor
+from hard_cases import with_frames
+from known_deformation import KnownDeformation
+
+
+def smallest_jacobian(deformation):
+    grid = deformation.grid
+    points = transform_points(grid.index_to_world, np.random.default_rng(0).uniform(0, grid.size - 1, (20000, 3)))
+    columns = [(deformation(points + 0.01 * axis) - deformation(points - 0.01 * axis)) / 0.02 for axis in np.eye(3)]
+    return np.linalg.det(np.stack(columns, -1)).min()
+
+
+def test_it_is_off_by_default(result):
+    assert result.deformations == {}
+
+
+def test_a_known_deformation_is_removed(study):
+    known = KnownDeformation(study[0].clip)
+    result = register(known.fixed, known.moving, nonrigid="end-diastole")
+    assert (
+        known.removed(transform_points(np.linalg.inv(result.moving_to_fixed), result.deformations[0](known.points)))
+        > 0.6
+    )
+    assert smallest_jacobian(result.deformations[0]) > 0
+
+
+def test_it_never_folds_even_unrestrained_on_another_heart(study, stranger):
+    loose = {"bending_weight": 0, "control_spacing": 8, "fixed_mask": study[0].mask, "moving_mask": stranger.mask}
+    result = register(study[0].clip, stranger.clip, nonrigid="end-diastole", align_time=False, **loose)
+    assert np.abs(result.deformations[0].coefficients).max() > 2
+    assert smallest_jacobian(result.deformations[0]) > 0
+
+
+def test_a_spline_that_would_fold_is_damped_until_it_cannot():
+    lattice = Grid.from_geometry((9, 10, 11), (8, 9, 10))
+    wild = np.pad(np.random.default_rng(0).normal(0, 25, (3, 3, 4, 5)), ((0, 0), (3, 3), (3, 3), (3, 3)))
+    assert smallest_jacobian(Deformation(wild, lattice)) < 0
+    assert (
+        0
+        < smallest_jacobian(Deformation(to_array(_without_folds(to_tensor(wild), lattice)).astype(float), lattice))
+        < 0.9
+    )
+
+
+def test_masks_are_used_when_given(study):
+    masks = {"fixed_mask": study[0].mask, "moving_mask": study[1].mask}
+    dice = register(study[0].clip, study[1].clip, nonrigid="end-diastole", **masks).dice
+    assert dice.after_nonrigid > dice.after
+
+
+def test_each_frame_gets_its_own(study):
+    count = 4
+    fixed = with_frames(study[0], study[0].clip.frames[np.arange(count) * len(study[0].clip.frames) // count])
+    deformations = register(fixed.clip, study[1].clip, nonrigid="each-frame").deformations
+    assert [*deformations] == [*range(count)]
+    assert not np.allclose(deformations[0].coefficients, deformations[2].coefficients, atol=0.05)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from echo_multiview.filters import block_sums, blur, smooth_and_skip
+from echo_multiview.grid import Grid, transform_points
+from echo_multiview.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
+from echo_multiview.sampler import Sampler, all_points, homogeneous, voxel_points
+from echo_multiview.sector import find_sector
+from echo_multiview.simulation.reposing import random_pose
+from echo_multiview.tensors import CPU, to_array, to_tensor
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sampler_matches_scipy_on_oblique_left_handed_grids(seed):
+    random = np.random.default_rng(seed)
+    volume = random.normal(size=(3, 7, 9, 11))
+    grid = Grid.from_geometry((7, 9, 11), (1.0, 1.7, 2.3), -8, random_pose(random)[:3, :3] * (1, -1, 1))
+    poses = np.stack([random_pose(random, grid.centre, 3) for _ in range(4)])
+    points = grid.centre + random.normal(0, 6, (300, 3))
+    sampled = to_array(Sampler(to_tensor(volume), grid)(to_tensor(poses), homogeneous(to_tensor(points.T))))
+    for pose, values in zip(poses, sampled, strict=True):
+        index = transform_points(np.linalg.inv(grid.index_to_world) @ pose, points).T[::-1]
+        expected = [ndimage.map_coordinates(channel, index, order=1, mode="grid-constant") for channel in volume]
+        np.testing.assert_allclose(values.T, expected, atol=5e-3)
+
+
+def test_voxel_points_follow_the_arrays_order():
+    grid = Grid.from_geometry((3, 4, 5), (1, 2, 3), (10, 20, 30))
+    assert to_array(voxel_points(grid, torch.tensor([1 + 5 * 2 + 20 * 1])))[:, 0].tolist() == [11, 24, 33, 1]
+    assert torch.equal(all_points(grid, CPU), voxel_points(grid, torch.arange(60)))
+
+
+def test_filters_match_scipy():
+    volume = np.random.default_rng(0).normal(size=(13, 14, 17))
+    wide = ndimage.gaussian_filter(volume, (2.0, 1.5, 1.0), mode="constant")
+    np.testing.assert_allclose(to_array(blur(to_tensor(volume), (1.0, 1.5, 2.0), 2)), wide[::2, ::2, ::2], atol=1e-4)
+    narrow = ndimage.gaussian_filter(volume, (1.4, 0.5, 1.0), mode="constant", truncate=2)
+    np.testing.assert_allclose(
+        to_array(smooth_and_skip(to_tensor(volume), (1.0, 0.5, 1.4), (2, 1, 3))), narrow[::3, :, ::2], atol=1e-5
+    )
+    sums = volume[:12, :, :15].reshape(6, 2, 14, 5, 3).sum((1, 4))
+    np.testing.assert_allclose(to_array(block_sums(to_tensor(volume), (3, 1, 2))), sums, atol=1e-5)
+
+
+def test_dark_blood_is_inside_the_sector_and_padding_is_not(study):
+    frames = study[0].clip.frames
+    sector = frames.max(0) > 0
+    thresholded = frames[0] * ~study[0].mask.voxels[0]
+    found = to_array(find_sector(to_tensor(thresholded) > 0))
+    assert found[study[0].mask.voxels[0]].mean() > 0.99
+    assert (found & ~sector).sum() < 0.002 * sector.sum()
+
+
+def test_pose_algebra():
+    np.testing.assert_allclose(from_euler(np.array([0, 0, 90.0, 1, 2, 3])) @ [1, 0, 0, 1], [1, 3, 3, 1], atol=1e-12)
+    random = np.random.default_rng(1)
+    pose, twist = random_pose(random), random.normal(0, 1e-4, 6)
+    np.testing.assert_allclose(pose @ from_twists(twist), from_twists(adjoint(pose) @ twist) @ pose, atol=1e-5)
+
+
+def test_the_searched_rotations_leave_no_wide_gap():
+    random = np.random.default_rng(2)
+    anywhere = np.stack([random_pose(random) for _ in range(300)])
+    assert degrees_between(anywhere[:, None], spread_rotations(500)).min(1).max() < 28

@@ -1,0 +1,12 @@
+import pytest
+from writers import write_4d
+
+
+@pytest.fixture(scope="session")
+def files(study, stranger, tmp_path_factory):
+    """The study's clips and masks, and a view of another heart, in a folder that no test writes to."""
+    folder = tmp_path_factory.mktemp("study")
+    for name, view in [*((view.clip.name, view) for view in study), ("stranger", stranger)]:
+        write_4d(view.clip.frames, view.clip.grid, folder / f"{name}.mha")
+        write_4d(view.mask.voxels.view("u1"), view.mask.grid, folder / f"{name}_lv.nrrd", compress=True)
+    return folder
