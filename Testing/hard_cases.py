@@ -64,3 +64,8 @@ def mirrored(view, random):
 
 def with_wrong_spacing(view, factors):
     return replace(view, clip=view.clip.moved(affine(np.eye(3) * factors)))
+
+
+def retimed(view, roll=0, beats=1.0, step=1):
+    count = len(view.clip.frames)
+    return with_frames(view, view.clip.frames[((np.arange(round(beats * count)) + roll) % count)[::step]])

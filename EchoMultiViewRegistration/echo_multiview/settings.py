@@ -81,6 +81,9 @@ class Settings:
     time_interpolation: str = _choice("nearest", ("nearest", "smooth"), "Between frames",
         "Show a phase by the nearest frame, as the first paper does, or by a blend of the two around it.")
 
+    voxel_size: float = _number(2.0, (0.5, 8.0), "mm", "Working voxel",
+        "That the frames are smoothed onto, in an adult heart; never finer than the clip's own.", "pca", "ncc", "ssd")
+
     gamma: float = _number(0.1, (0.0, 1.0), "", "Gamma",
         "The weight of the distance term; the perimeter term has the rest.", "pca")
     retained_variance: float = _number(0.99, (0.01, 1.0), "", "Retained variance",

@@ -6,13 +6,8 @@ import pytest
 from echo_multiview import Mask, Timing, register
 from echo_multiview.simulation import simulate_study
 from echo_multiview.timing import beats_between, frame_places, frame_weights
-from hard_cases import with_frames
+from hard_cases import retimed
 from shared_data import error
-
-
-def retimed(view, roll=0, beats=1.0, step=1):
-    count = len(view.clip.frames)
-    return with_frames(view, view.clip.frames[((np.arange(round(beats * count)) + roll) % count)[::step]])
 
 
 @pytest.mark.parametrize(

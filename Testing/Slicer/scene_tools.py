@@ -3,10 +3,10 @@
 import numpy as np
 import slicer
 import vtk
-from shared_data import error
 from stand_ins import spin
 
 from echo_multiview.simulation.reposing import random_pose
+from shared_data import error
 
 FLIP = np.diag([-1.0, -1, 1, 1])
 
@@ -48,7 +48,10 @@ def nest(nodes, seed=0):
 
 
 def transforms(scene):
-    return slicer.util.getNodesByClass("vtkMRMLTransformNode", scene)
+    """Less the slice views' own."""
+    return [
+        node for node in slicer.util.getNodesByClass("vtkMRMLTransformNode", scene) if not node.GetHideFromEditors()
+    ]
 
 
 def press_register(panel, fixed, *moving):

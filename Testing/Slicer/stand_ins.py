@@ -22,7 +22,11 @@ APP = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
 def strict(base):
     """In PythonQt a property is an attribute, not a method, and a widget takes no new attributes."""
     meta = base.staticMetaObject
-    properties = {meta.property(index).name() for index in range(meta.propertyCount())} - {"singleShot"}
+    properties = {meta.property(index).name() for index in range(meta.propertyCount())} - {
+        "singleShot",
+        "sizeHint",
+        "minimumSizeHint",
+    }
 
     def get(self, name):
         return base.property(self, name) if name in properties else base.__getattribute__(self, name)

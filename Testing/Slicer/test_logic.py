@@ -8,12 +8,11 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from hard_cases import with_frames
 from scene_tools import FLIP, browser_of, displayed_error, nest, proxy, put_under, transforms, world
 from stand_ins import spin
 
-import EchoMultiViewRegistration
 import echo_multiview
+import EchoMultiViewRegistration
 from echo_multiview import Cancelled, InputError
 from echo_multiview.grid import affine
 from echo_multiview.simulation.reposing import random_pose
@@ -23,6 +22,7 @@ from EchoMultiViewRegistrationLib.mrml import set_volume
 from EchoMultiViewRegistrationLib.reports import results_table
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.driver import JobDriver
+from hard_cases import with_frames
 
 
 class TestSelfTest(EchoMultiViewRegistration.EchoMultiViewRegistrationTest):
@@ -217,7 +217,7 @@ def test_fusing_makes_a_sequence_that_plays_in_the_fixed_views_place(app, logic,
 
 
 @pytest.mark.parametrize("choice", ["end-diastole", "each-frame"])
-def test_the_bspline_acts_in_slicer_as_in_simpleitk(app, logic, study, tmp_path, choice):
+def test_the_bspline_acts_in_slicer_as_in_simpleitk(app, logic, study, tmp_path, monkeypatch, choice):
     clip = study[0].clip
     left_handed = clip.grid.part((clip.grid.size[0] - 1, 0, 0), (-1, 1, 1), clip.grid.shape).moved(
         random_pose(np.random.default_rng(0))
@@ -227,7 +227,9 @@ def test_the_bspline_acts_in_slicer_as_in_simpleitk(app, logic, study, tmp_path,
     for each in clips:
         echo_multiview.write_sequence(each, tmp_path / f"{each.name}.seq.nrrd")
     fixed, moving = (app.logics["Sequences"].AddSequence(str(tmp_path / f"{each.name}.seq.nrrd")) for each in clips)
-    node, result = logic.register(fixed, moving, nonrigid=choice), echo_multiview.register(*clips, nonrigid=choice)
+    results, write = [], Alignment.write
+    monkeypatch.setattr(Alignment, "write", lambda *arguments: results.append(arguments[-1]) or write(*arguments))
+    node, result = logic.register(fixed, moving, nonrigid=choice), results[0]
     logic.accept(node)
     points = left_handed.centre + np.random.default_rng(1).normal(0, 60, (100, 3))
     for frame, deformation in result.deformations.items():
@@ -237,11 +239,11 @@ def test_the_bspline_acts_in_slicer_as_in_simpleitk(app, logic, study, tmp_path,
         from_file, storage = slicer.vtkMRMLTransformNode(), slicer.vtkMRMLTransformStorageNode()
         storage.SetFileName(str(tmp_path / "a.tfm"))
         assert storage.ReadData(from_file)
-        for transform, tolerance in ((node, 0.1), (from_file, 1e-3)):
+        for transform in (node, from_file):
             general = vtk.vtkGeneralTransform()
             transform.GetTransformFromWorld(general)
             found = [general.TransformDoublePoint(point) for point in points * (-1, -1, 1)]
-            np.testing.assert_allclose(np.multiply(found, (-1, -1, 1)), expected, atol=tolerance)
+            np.testing.assert_allclose(np.multiply(found, (-1, -1, 1)), expected, atol=1e-3)
     logic.accept(logic.register(fixed, moving))
     assert len(transforms(app.scene)) == 1
 

@@ -8,7 +8,6 @@ import pytest
 import qt
 import slicer
 from scene_tools import browser_of, displayed_error, nest, press_register, proxy, transforms, wait, world
-from shared_data import DATA, subject
 from stand_ins import APP, Application, module
 
 import EchoMultiViewRegistration
@@ -17,6 +16,7 @@ from EchoMultiViewRegistrationLib import RegistrationLogic, dependencies
 from EchoMultiViewRegistrationLib.reports import results_table
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.panel import Panel
+from shared_data import DATA, subject
 
 
 def choose(box, text):
@@ -174,6 +174,8 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
     choose(panel.settings.editors["method"].widget, "ssd")
     press_register(panel, loaded[0][0], loaded[0][2])
     wait(panel)
+    saved_error = displayed_error(study[0], study[2], loaded[0][0], loaded[0][2])
+    assert saved_error < 5
     panel.results.before_box.setChecked(True)  # only a look, which must not be what is saved
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
 
@@ -183,7 +185,7 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
         assert again.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
         APP.processEvents()
         fixed, (moving,) = reopened.fixed_box.currentNode(), reopened.moving_box.checkedNodes()
-        assert displayed_error(study[0], study[2], fixed, moving) < 3.5
+        assert displayed_error(study[0], study[2], fixed, moving) == pytest.approx(saved_error, abs=0.01)
         browser_of(fixed).SetSelectedItemNumber(6)
         assert browser_of(moving).GetSelectedItemNumber() == pytest.approx(
             6 * len(study[2].clip.frames) / len(study[0].clip.frames), abs=1

@@ -72,8 +72,8 @@ class ImageMetric(Metric, ABC):
         """Where points are best spent. It changes the noise of the sums, not what they estimate."""
         return torch.ones_like(fixed.sector)
 
-    def frames_at(self, phases: Floats, voxel: float = 2.0) -> tuple[Image, Image]:
-        smooth = self.settings.time_interpolation == "smooth"
+    def frames_at(self, phases: Floats, voxel: float | None = None) -> tuple[Image, Image]:
+        smooth, voxel = self.settings.time_interpolation == "smooth", voxel or self.settings.voxel_size
         fixed, moving = (
             frames_image(view, frame_weights(view.places, timing, phases, smooth), self.progress.item(side, 2), voxel)
             for side, (view, timing) in enumerate(self.pair.sides)
@@ -99,7 +99,7 @@ class ImageMetric(Metric, ABC):
 
     @cached_property
     def _blurred(self) -> _Points:
-        fixed, moving = (image.blurred(4.0, step=2) for image in self._images)
+        fixed, moving = (image.blurred(4.0, max(1, round(4 / image.grid.spacing.mean()))) for image in self._images)
         return _Points(fixed, moving, self.importance(fixed))
 
 

@@ -18,7 +18,7 @@ from ..poses import Floats
 from ..tensors import to_array
 from .base import ImageMetric, Samples
 
-_SMALLEST_OVERLAP = 10_000  # voxels, as in the authors' program
+_SMALLEST_OVERLAP = 10_000  # working voxels, as in the authors' program
 
 
 class SubspaceMetric(ImageMetric):

@@ -1,0 +1,164 @@
+"""Time and memory, beside the peers."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import peers
+import psutil
+import SimpleITK as sitk
+from measuring import CLINICAL_SIZE, clinical_pair, head, peak_megabytes, row, timed, warm_median
+from writers import volume_image, write_4d
+
+from echo_multiview import Settings, fuse, register, register_views
+from echo_multiview.grid import transform_points
+from echo_multiview.simulation import WINDOWS, simulate_study
+from known_deformation import KnownDeformation
+from shared_data import error
+
+COMMAND = [sys.executable, "-m", "echo_multiview"]
+
+
+def small_pair():
+    return simulate_study(["apical", "offaxis2"], seed=12)
+
+
+def peer_median(peer, fixed, moving, runs=3):
+    matrices, seconds = zip(*(peer(fixed.clip, moving.clip) for _ in range(runs + 1)), strict=True)
+    return statistics.median(seconds[1:]), matrices[-1]
+
+
+def speed():
+    head("Pair", "Method", "Seconds", "Times faster than elastix", "than greedy", "TRE (mm)", "Reliable", "Peak MB")
+    pairs = [
+        ("clinical", clinical_pair, ["auto", "pca", "particle-filter", "ssd", "phase", "exhaustive"]),
+        ("2 mm", small_pair, ["auto", "pca", "particle-filter"]),
+        ("272x208x240, 21 frames", partial(clinical_pair.__wrapped__, 13, (272, 208, 240), 21), ["auto"]),
+    ]
+    for name, make, methods in pairs:
+        fixed, moving = make()
+        theirs = {
+            "elastix": peer_median(peers.elastix, fixed, moving),
+            "greedy": peer_median(peers.greedy, fixed, moving, 1),
+        }
+        for peer, (seconds, matrix) in theirs.items():
+            row(name, peer, seconds, "", "", error(fixed, moving, matrix).tre, "", "")
+        for method in methods:
+            work = partial(register, fixed.clip, moving.clip, method=method, device="cpu")
+            seconds, result = warm_median(work, 9 if method == "auto" else 3)
+            ratios = [each[0] / seconds for each in theirs.values()]
+            row(
+                name,
+                method,
+                seconds,
+                *ratios,
+                error(fixed, moving, result.moving_to_fixed).tre,
+                result.reliable,
+                round(peak_megabytes(work)[0]),
+            )
+
+
+def write_pair(views, folder):
+    return [
+        write_4d(view.clip.frames, view.clip.grid, Path(folder, f"{view.clip.name}.mha"), compress=True)
+        for view in views
+    ]
+
+
+def call(*words):
+    return subprocess.run([*map(str, words)], capture_output=True, check=False).returncode
+
+
+def command():
+    head("Command", "Seconds", "Exit status")
+    for words in (["--help"], ["register"]):
+        row(*words, *warm_median(partial(call, *COMMAND, *words)))
+    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
+        with tempfile.TemporaryDirectory() as folder:
+            files, out = write_pair(views, folder), Path(folder, "out")
+            Path(folder, "t.csv").write_text("fixed,moving\n" + ",".join(map(str, files)))
+            row(f"register, {name}", *warm_median(partial(call, *COMMAND, "register", *files, "-o", out), 2))
+            row(
+                f"a minimal elastix script, {name}",
+                *warm_median(partial(call, sys.executable, peers.__file__, *files, out / "a.txt"), 1),
+            )
+            row(f"register --fuse, {name}", *timed(partial(call, *COMMAND, "register", *files, "-o", out, "--fuse")))
+            row(
+                f"evaluate, one pair, four methods, {name}",
+                *timed(partial(call, *COMMAND, "evaluate", Path(folder, "t.csv"), "-o", out)),
+            )
+
+
+def bspline():
+    head("Frame", "B-spline", "Seconds", "Share of a 5 mm deformation removed")
+    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
+        known = KnownDeformation(views[0].clip, seed=1)
+        seconds, result = warm_median(
+            partial(register, known.fixed, known.moving, nonrigid="end-diastole", device="cpu"), 2
+        )
+        moved = transform_points(np.linalg.inv(result.moving_to_fixed), result.deformations[0](known.points))
+        row(name, "ours, rigid step included", seconds, known.removed(moved))
+        deformation, seconds = peers.elastix_bspline(known.fixed, known.moving, Settings().control_spacing)
+        row(name, "elastix", seconds, known.removed(deformation(known.points)))
+
+
+def study():
+    head("Six views of 22 frames", "Job", "Seconds", "Peak MB beyond inputs and output")
+    for name, size in (("2 mm", None), ("clinical", CLINICAL_SIZE)):
+        views = [
+            replace(simulate_study([window], seed=14, size=size, frame_count=22)[0], mask=None) for window in WINDOWS
+        ]
+        clips = [view.clip for view in views]
+        megabytes, (seconds, results) = peak_megabytes(
+            partial(warm_median, partial(register_views, clips, device="cpu"), 2)
+        )
+        row(name, f"register_views ({sum(each.reliable for each in results)} of 5 reliable)", seconds, round(megabytes))
+        row(
+            name, "elastix, two pairs", sum(peer_median(peers.elastix, views[0], view, 1)[0] for view in views[1:3]), ""
+        )
+        megabytes, (seconds, fused) = peak_megabytes(partial(timed, partial(fuse, clips, results, device="cpu")))
+        row(name, "fuse", seconds, round(megabytes - fused.frames.nbytes / 1e6))
+        reference, seconds = volume_image(fused.frames[0], fused.grid), 0.0
+        for clip, matrix in zip(clips, [np.eye(4), *(each.moving_to_fixed for each in results)], strict=True):
+            for frame in clip.frames:
+                seconds += timed(partial(sitk.Resample, volume_image(frame, clip.grid.moved(matrix)), reference))[0]
+        row(name, "SimpleITK, resampling those frames", seconds, "")
+
+
+def batch():
+    head("Batch", "Seconds", "Exit status", "Peak MB in each quarter of the run")
+    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "t.csv").write_text(
+                "fixed,moving\n" + (",".join(map(str, write_pair(views, folder))) + "\n") * 66
+            )
+            began, sizes = time.perf_counter(), []
+            process = psutil.Popen(
+                [*COMMAND, "batch", f"{folder}/t.csv", "-o", f"{folder}/out"],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            while process.poll() is None:
+                time.sleep(0.05)
+                with contextlib.suppress(psutil.Error):
+                    sizes.append(sum(each.memory_info().rss for each in [process, *process.children()]))
+            row(
+                f"66 pairs, {name}",
+                time.perf_counter() - began,
+                process.returncode,
+                [round(max(part) / 1e6) for part in np.array_split(sizes, 4)],
+            )
+
+    head("A clinical pair of 150 frames", "Seconds", "TRE (mm)", "Peak MB")
+    views = clinical_pair()
+    for name, order in (("ten beats", np.arange(150) % 15), ("one beat", np.arange(150) // 10)):
+        clips = [replace(view.clip, frames=view.clip.frames[order], frame_times=None) for view in views]
+        megabytes, result = peak_megabytes(partial(register, *clips, device="cpu"))
+        row(name, result.seconds, error(*views, result.moving_to_fixed).tre, round(megabytes))

@@ -1,0 +1,79 @@
+"""Clocks, memory, tables and the clinical-size study."""
+
+import statistics
+import threading
+import time
+from functools import cache, wraps
+
+import numpy as np
+
+from echo_multiview.simulation import simulate_study
+from shared_data import DATA, error
+
+CLINICAL_SIZE = (224, 176, 208)
+
+
+@cache
+def clinical_pair(seed=11, size=CLINICAL_SIZE, frame_count=15):
+    return simulate_study(["apical", "offaxis2"], seed=seed, size=size, frame_count=frame_count)
+
+
+def timed(work):
+    began = time.perf_counter()
+    outcome = work()
+    return time.perf_counter() - began, outcome
+
+
+def warm_median(work, runs=5):
+    """Seconds, after one run that is not counted; and the last outcome."""
+    seconds, outcomes = zip(*(timed(work) for _ in range(runs + 1)), strict=True)
+    return statistics.median(seconds[1:]), outcomes[-1]
+
+
+def peak_megabytes(work):
+    """The most that the process grew by while it worked, polled every 2 ms."""
+    import ctypes.util
+
+    import psutil
+
+    getattr(ctypes.CDLL(ctypes.util.find_library("c")), "malloc_trim", int)(0)  # or freed memory would hide growth
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    try:
+        outcome = work()
+    finally:
+        done.set()
+    return (max(sizes) - sizes[0]) / 1e6, outcome
+
+
+def row(*cells):
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def head(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def failures_and_tre(cases, matrices):
+    errors = [error(*case, matrix) for case, matrix in zip(cases, matrices, strict=True)]
+    return (
+        f"{sum(each.failed for each in errors)}/{len(errors)} failed, {np.median([each.tre for each in errors]):.2f} mm"
+    )
+
+
+def needs_shared_data(section):
+    @wraps(section)
+    def guarded():
+        return section() if DATA.is_dir() else print("Skipped: it needs the outside test data.")
+
+    return guarded
