@@ -46,6 +46,8 @@ class Overlay:
         for volume in volumes:
             volume.CreateDefaultDisplayNodes()
         memory = self._memory() or self._remember(volumes)
+        memory.SetNodeReferenceID("alignment", alignment.node.GetID())
+        memory.SetParameter("mode", mode)
         centre = transform_points(FLIP @ alignment.fixed.to_world, alignment.record["heart_centre"])
         for side, (volume, (table, colour)) in enumerate(zip(volumes, _COLOURS, strict=True)):
             volume.GetDisplayNode().SetAndObserveColorNodeID(
@@ -62,9 +64,6 @@ class Overlay:
             layers.SetClipToBackgroundVolume(False)
         if not same_views:
             _look_at(alignment.fixed, centre)
-        # A saved scene holds what was accepted, not what was being looked at.
-        self._observe(self._scene, self._scene.StartSaveEvent, lambda *_: self._settle())
-        self._observe(self._scene, self._scene.EndSaveEvent, lambda *_: self._pose())
 
     def hide(self) -> None:
         self._remove_helpers()
@@ -90,9 +89,20 @@ class Overlay:
                 view.UpdateMatrices()
         self._scene.RemoveNode(memory)
 
+    def resume(self) -> None:
+        """Take up an overlay that a reopened scene was saved with; a preview ends instead."""
+        memory = self._memory()
+        if memory is None or self.alignment is not None:
+            return
+        node = memory.GetNodeReference("alignment")
+        self.alignment = next((each for each in Alignment.all_in(self._scene) if each.node is node), None)
+        if self.alignment is not None and self.alignment.is_accepted:
+            self.show(self.alignment, memory.GetParameter("mode"))
+        else:
+            self.hide()
+
     @property
     def is_on(self) -> bool:
-        """Also in a scene that was saved with it on."""
         return self._memory() is not None
 
     def _pose(self) -> None:

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .clip import Clip
 from .devices import batch_size
-from .grid import Grid, transform_points
+from .grid import Grid, affine, transform_points
 from .poses import Floats
 from .sampler import Sampler, all_points, voxel_points
 from .sector import find_sector
 from .survey import survey
 from .tensors import CPU, to_array, to_tensor
 
-_VALUES_AT_ONCE = 50_000_000  # frames share the cost of a look-up, but each takes memory
+Box = tuple[slice, slice, slice]
+
+_EVERYTHING = (slice(None),) * 3
+_THINNEST_SLAB = 12  # slices
+_VALUES_AT_ONCE = 100_000_000  # frames share the cost of a look-up, but each takes memory
 
 
 class Source:
@@ -31,6 +38,7 @@ class Source:
         has_echo = (np.fmax.reduce(clip.frames) > padding) | (np.fmin.reduce(clip.frames) < padding)
         self.sector = find_sector(to_tensor(has_echo.view(np.uint8), device).bool())
 
+    @cached_property
     def outline(self) -> Floats:
         """The indices (P, 3) of the first and last voxel of the sector in each row, which hold all its extremes."""
         sector = to_array(self.sector)
@@ -38,60 +46,97 @@ class Source:
         ends = sector.argmax(2)[k, j], sector.shape[2] - 1 - sector[..., ::-1].argmax(2)[k, j]
         return np.concatenate([np.stack([i, j, k], 1) for i in ends]).astype(np.float64)
 
-    def mix(self, weights: Floats) -> Tensor:
+    def mix(self, weights: Floats, box: Box = _EVERYTHING) -> Tensor:
         """That mix of the frames; zero outside the sector."""
         frames, survey = self.clip.frames, self.survey
-        volumes = [
-            (survey.without_nan(to_tensor(frames[n], self.device), frames), weights[n]) for n in np.flatnonzero(weights)
-        ]
-        mixed = (
-            volumes[0][0] if len(volumes) == 1 else torch.stack([volume * weight for volume, weight in volumes]).sum(0)
+        mixed, *others = (
+            survey.without_nan(to_tensor(frames[n][box], self.device), frames) for n in np.flatnonzero(weights)
         )
-        return mixed * self.sector if survey.padding else mixed
+        if others:
+            mixed = torch.tensordot(to_tensor(weights[weights != 0], self.device), torch.stack([mixed, *others]), 1)
+        return mixed * self.sector[box] if survey.padding else mixed
+
+
+@dataclass(frozen=True)
+class _Slab:
+    """Some slices of the source, cropped to the sector, and the stretch of covered voxels that falls in them."""
+
+    box: Box
+    grid: Grid
+    stretch: slice
 
 
 class Resampler:
-    """From a source to the voxels of ``target`` that its sector covers, listed by flat index in ``covered``."""
+    """From a source to the voxels of ``target`` that its sector covers, listed by flat index in ``covered``.
+
+    It goes slab by slab through the source, so that no full-size copy of a frame is ever made.
+    """
 
     def __init__(self, source: Source, target: Grid) -> None:
         self.source = source
         # In the source's own indices, float32 is enough however far off the headers' origin is.
-        self.source_grid = Grid(source.clip.grid.shape, np.eye(4))
+        self._indices = Grid(source.clip.grid.shape, np.eye(4))
         self._target = target.moved(np.linalg.inv(source.clip.grid.index_to_world))
-        self.covered = self._find_covered()
-        self._coverage = self.sample(Sampler([source.sector.float()], self.source_grid))
+        thickness = max(_THINNEST_SLAB, batch_size(source.device, source.sector[0].numel()))
+        covered, slab_numbers = self._find_covered(thickness)
+        self.covered = covered[slab_numbers.argsort(stable=True)]
+        ends = [0, *torch.bincount(slab_numbers).cumsum(0).tolist()]
+        self._slabs = [
+            self._slab(number * thickness, thickness, slice(*stretch))
+            for number, stretch in enumerate(itertools.pairwise(ends))
+            if stretch[1] > stretch[0]
+        ]
 
     def frames(self, weights: Floats) -> Iterator[tuple[slice, Tensor]]:
         """Stretches of ``covered``, each with its values (voxels, len(weights)) in those mixes of the frames."""
-        sampler = Sampler([self.source.mix(row) for row in weights], self.source_grid)
-        for stretch, points in self.stretches():
-            yield stretch, sampler.at(points).div_(self._coverage[stretch])
+        for slab in self._slabs:
+            volumes = [self.source.mix(row, slab.box) for row in weights]
+            sampler = Sampler([*volumes, self.source.sector[slab.box].float()], slab.grid)
+            for stretch, points in self.stretches(slab.stretch):
+                yield stretch, within_sector(sampler.at(points))
 
-    def sample(self, sampler: Sampler) -> Tensor:
-        """Any volume in the source's indices, at the covered voxels."""
-        return torch.cat([sampler.at(points) for _, points in self.stretches()])
+    def stretches(self, part: slice | None = None) -> Iterator[tuple[slice, Tensor]]:
+        """Stretches of ``covered``, each with its points in the source's indices."""
+        part, size = part or slice(0, len(self.covered)), batch_size(self.source.device, 12)
+        for first in range(part.start, part.stop, size):
+            stretch = slice(first, min(first + size, part.stop))
+            yield stretch, voxel_points(self._target, self.covered[stretch])
 
-    def stretches(self) -> Iterator[tuple[slice, Tensor]]:
-        size = batch_size(self.source.device, 8)
-        for first in range(0, max(1, len(self.covered)), size):
-            yield slice(first, first + size), voxel_points(self._target, self.covered[first : first + size])
+    def _slab(self, first: int, thickness: int, stretch: slice) -> _Slab:
+        slices = slice(max(0, first - 1), first + thickness + 1)
+        shadow = to_array(self.source.sector[slices].view(torch.uint8).amax(0))
+        rows, columns = (np.flatnonzero(shadow.any(axis)) for axis in (1, 0))
+        box = slices, slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+        return _Slab(box, self._indices.part((columns[0], rows[0], slices.start), 1, self.source.sector[box].shape), stretch)
 
-    def _find_covered(self) -> Tensor:
-        device, target = self.source.device, self._target
-        sector = Sampler([self.source.sector.view(torch.uint8)], self.source_grid)
-        reach = transform_points(
-            np.linalg.inv(target.index_to_world),
-            self.source_grid.part(-1, 1, tuple(np.add(self.source_grid.shape, 2))).corners,
-        )[:, 2]
-        slices = range(max(0, int(reach.min())), min(target.shape[0], int(reach.max()) + 2))
-        area = target.shape[1] * target.shape[2]
-        size = batch_size(device, 4 * area)
-        covered = [torch.zeros(0, dtype=torch.int32, device=device)]
-        for first in slices[::size]:
-            slab = target.part((0, 0, first), 1, (min(size, slices.stop - first), *target.shape[1:]))
-            seen = sector.nearest(torch.eye(4, device=device)[None], all_points(slab, device))
-            covered.append(seen.flatten().nonzero()[:, 0].int() + first * area)
-        return torch.cat(covered)
+    def _find_covered(self, thickness: int) -> tuple[Tensor, Tensor]:
+        """The target's voxels whose nearest in the source is in the sector, and the slab that this lies in."""
+        source, target, device = self.source, self._target, self.source.device
+        numbers = (torch.arange(len(source.sector), device=device) // thickness + 1).short()
+        sampler = Sampler([source.sector * numbers[:, None, None]], self._indices)
+        outline = transform_points(np.linalg.inv(target.index_to_world), source.outline)
+        margin = np.abs(np.linalg.inv(target.index_to_world)[:3, :3]).sum(1) / 2  # half a voxel of the source
+        low = np.maximum(np.floor(outline.min(0, initial=np.inf) - margin), 0)
+        size = np.minimum(np.ceil(outline.max(0, initial=-np.inf) + margin) + 1, target.size) - low
+        found = [(torch.zeros(0, dtype=torch.int32, device=device), numbers[:0])]
+        if (size > 0).all():
+            width, height, depth = size.astype(int).tolist()
+            step = batch_size(device, 4 * width * height)
+            in_target = Grid((depth, height, width), affine(shift=low))
+            for first in range(0, depth, step):
+                part = in_target.part((0, 0, first), 1, (min(step, depth - first), height, width))
+                points = all_points(part.moved(target.index_to_world), device)
+                slabs = sampler.nearest(torch.eye(4, device=device)[None], points).flatten()
+                seen = slabs.nonzero()[:, 0].int()
+                i, j, k = voxel_points(part, seen)[:3].int()
+                found.append((i + target.shape[2] * (j + target.shape[1] * k), slabs.index_select(0, seen) - 1))
+        covered, slab_numbers = (torch.cat(parts) for parts in zip(*found, strict=True))
+        return covered, slab_numbers
+
+
+def within_sector(sampled: Tensor) -> Tensor:
+    """Samples of frames and then of their sector, without the darkening that the padding brings."""
+    return sampled[:, :-1] / sampled[:, -1:].clamp_min(1e-6)
 
 
 def frame_groups(frame_count: int, voxels_each: int) -> list[slice]:
@@ -100,12 +145,13 @@ def frame_groups(frame_count: int, voxels_each: int) -> list[slice]:
     return [slice(first, min(first + size, frame_count)) for first in range(0, frame_count, size)]
 
 
-def to_frames(values: Tensor, voxels: Tensor, grid: Grid, dtype: DTypeLike, padding: float) -> Iterator[NDArray[Any]]:
-    """A frame for each column of ``values``, whose rows belong to those ``voxels`` of the grid."""
+def to_frames(values: Tensor, voxels: Tensor, grid: Grid, dtype: np.dtype[Any], padding: float) -> Iterator[NDArray[Any]]:
+    """A frame for each column of ``values``, whose rows belong to those ``voxels`` of the grid. It uses them up."""
     where = to_array(voxels).astype(np.intp)
-    for column in values.T:
-        if np.issubdtype(dtype, np.integer):
-            column = column.round().clamp_(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if np.issubdtype(dtype, np.integer):
+        values.round_().clamp_(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    # Bytes are a quarter of the memory to pick each column out of.
+    for column in (values.to(torch.uint8) if dtype == np.uint8 else values).T:
         frame = np.full(grid.shape, padding, dtype)
         frame.ravel()[where] = to_array(column)
         yield frame
@@ -115,6 +161,8 @@ def resample_frames(clip: Clip, grid: Grid, weights: Floats | None = None) -> It
     """The clip's frames, or those mixes of them, on ``grid`` and in the clip's own type."""
     weights = np.eye(len(clip.frames)) if weights is None else weights
     resampler = Resampler(Source(clip), grid)
-    for group in frame_groups(len(weights), max(clip.frames[0].size, len(resampler.covered))):
-        values = torch.cat([values for _, values in resampler.frames(weights[group])])
+    for group in frame_groups(len(weights), 1 + len(resampler.covered)):
+        values = torch.empty(len(resampler.covered), len(weights[group]))
+        for stretch, part in resampler.frames(weights[group]):
+            values[stretch] = part
         yield from to_frames(values, resampler.covered, grid, clip.frames.dtype, resampler.source.survey.padding)

@@ -74,7 +74,9 @@ def elastix_bspline(fixed, moving, control_spacing):
     settings = {
         "Metric": "AdvancedNormalizedCorrelation TransformBendingEnergyPenalty",
         "MaximumNumberOfIterations": "100",
-        "ImageSampler": "RandomCoordinate",
+        "ImageSampler": "RandomSparseMask",  # this and the next two, or it gives up on a sector
+        "ErodeMask": "false",
+        "RequiredRatioOfValidSamples": "0.05",
     }
     found, seconds = _run_elastix(*_images_of(fixed, moving), ("bspline", 5, control_spacing), settings)
     size, spacing, origin = (np.array(found[f"Grid{name}"], float) for name in ("Size", "Spacing", "Origin"))

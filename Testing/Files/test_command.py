@@ -1,7 +1,9 @@
 import gzip
 import json
+import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import nrrd
 import numpy as np
@@ -12,6 +14,8 @@ from writers import volume_image, write_4d, write_qlab
 
 from echo_multiview import read_sequence, read_transform, register, write_sequence, write_transform
 from echo_multiview.cli import main
+from echo_multiview.commands.sample import write_sample
+from echo_multiview.settings import OPTIONS
 from echo_multiview.grid import transform_points
 from echo_multiview.simulation.reposing import random_pose
 from shared_data import error
@@ -225,3 +229,14 @@ def test_bad_input_gets_one_sentence_and_leaves_nothing(study, files, tmp_path, 
     (line,) = capfd.readouterr().err.splitlines()
     assert cause in line
     assert not (tmp_path / "out").exists()
+
+
+def test_the_python_examples_in_the_docs_run(tmp_path, monkeypatch, capsys):
+    write_sample(tmp_path, seed=0)
+    monkeypatch.chdir(tmp_path)
+    page, names = (Path(__file__).parents[2] / "docs/scripting.md").read_text("utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert capsys.readouterr().out.startswith("True ")
+    assert names["evaluation"].pose_error[1].tre < 3
+    assert [name for name in OPTIONS if f"`{name}`" not in page] == []

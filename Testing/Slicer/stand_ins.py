@@ -10,6 +10,7 @@ import unittest
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 import numpy as np
+import shiboken6
 import slicer
 import slicer.util
 from PySide6 import QtCore, QtGui, QtWidgets
@@ -84,6 +85,8 @@ class NodeComboBox(Declared, QtWidgets.QComboBox):
             self.currentNodeIDChanged.emit(node.GetID() if node else "")
 
     def _refill(self, *_):
+        if not shiboken6.isValid(self):  # the scene outlives the widget
+            return
         everything = [self._scene.GetNthNode(n) for n in range(self._scene.GetNumberOfNodes())] if self._scene else []
         self._nodes = [None] * self.noneEnabled + [
             node

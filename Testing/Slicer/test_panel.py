@@ -100,7 +100,7 @@ def test_overlays_and_the_users_own_display(app, panel, loaded):
     assert agreement() < after - 0.25
     panel.results.before_box.setChecked(False)
     outlines = [
-        node for node in slicer.util.getNodesByClass("vtkMRMLModelNode", app.scene) if node.GetName().endswith("sector")
+        node for node in slicer.util.getNodesByClass("vtkMRMLModelNode", app.scene) if "sector" in node.GetName()
     ]
     assert [node.GetParentTransformNode() for node in outlines] == [None, proxy(moving).GetParentTransformNode()]
     assert all(node.GetPolyData().GetNumberOfCells() > 20 for node in outlines)

@@ -144,6 +144,7 @@ class Panel:
         self.fusion_box.setCurrentIndex(FUSION_MODES.index(parameters["fusion_mode"]))
         self.settings.refresh()
         self.view_form.refresh()
+        self.overlay.resume()
         self.results.refresh(parameters.fixed)
 
         self.install_button.setVisible(not dependencies.has_torch())

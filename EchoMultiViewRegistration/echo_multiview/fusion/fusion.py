@@ -19,7 +19,7 @@ from ..grid import Grid, rigid, transform_points
 from ..limits import check_size
 from ..poses import Floats
 from ..progress import Progress, ProgressCallback
-from ..resampling import Resampler, Source, frame_groups, to_frames
+from ..resampling import Resampler, Source, frame_groups, to_frames, within_sector
 from ..result import Result, ViewPose
 from ..sampler import Sampler, all_points
 from ..settings import FUSION_MODES, Settings
@@ -117,14 +117,15 @@ class Fusion:
 
     def frames(self) -> Iterator[NDArray[Any]]:
         fixed = self._layers[0].resampler.source
-        largest = max(len(self._union), *(layer.resampler.source.sector.numel() for layer in self._layers))
-        groups = frame_groups(len(fixed.clip.frames), largest)
+        copies = {"maximum": 2, "wavelet": 3}.get(self._mode, 1)
+        groups = frame_groups(len(fixed.clip.frames), 1 + copies * len(self._union))
         for number, group in enumerate(groups):
             progress = self._progress.part(0.35, 1).item(number, len(groups), "Fusing")
             fused = self._fuse(group, progress)
             if fixed.survey.padding <= fixed.survey.darkest:  # then it is black, and matched gains must not go below it
                 fused.clamp_(min=fixed.survey.padding)
             yield from to_frames(fused, self._union, self.grid, self.dtype, fixed.survey.padding)
+            del fused  # before the next group takes as much again
 
     def _fuse(self, group: slice, progress: Progress) -> Tensor:
         """(voxels of the union, frames)."""
@@ -159,7 +160,7 @@ class Fusion:
             resampler, weights = layer.resampler, layer.timing[group]
             if low_band:
                 sampler = self._smoothed(resampler.source, weights, _APPROXIMATION_SIGMA)
-                samples = ((stretch, _ratio(sampler.at(points))) for stretch, points in resampler.stretches())
+                samples = ((stretch, within_sector(sampler.at(points))) for stretch, points in resampler.stretches())
             else:
                 samples = resampler.frames(weights)
             for stretch, values in samples:
@@ -197,7 +198,9 @@ class Fusion:
             resampler = Resampler(source, self.grid)
             in_indices = lattice.moved(np.linalg.inv(source.clip.grid.index_to_world))
             maps = [weights[number], *[feathers[number]] * (self._mode in ("maximum", "wavelet"))]
-            share, *edge = resampler.sample(Sampler(maps, in_indices)).clamp_min_(1e-12).split(1, 1)
+            sampler = Sampler(maps, in_indices)
+            sampled = [total.new_zeros(0, len(maps)), *(sampler.at(points) for _, points in resampler.stretches())]
+            share, *edge = torch.cat(sampled).clamp_min_(1e-12).split(1, 1)
             total.index_add_(0, resampler.covered, share[:, 0])
             parts = (timings[number], resampler.covered, share, edge[0] if edge else None)
             layers.append(_Layer(resampler, *parts, float(gains[number]), float(offsets[number])))
@@ -211,13 +214,8 @@ class Fusion:
         chosen = np.unique(np.arange(_SKETCHED_FRAMES) * len(timing) // _SKETCHED_FRAMES)
         points = all_points(lattice.moved(np.linalg.inv(source.clip.grid.index_to_world)), source.device)
         sampled = self._smoothed(source, timing[chosen], _SKETCH_SIGMA).at(points)
-        frames = _ratio(sampled).T.reshape(-1, *lattice.shape)
+        frames = within_sector(sampled).T.reshape(-1, *lattice.shape)
         return Sketch(frames.contiguous(), (sampled[:, -1] > 0.5).float().view(lattice.shape))
-
-
-def _ratio(sampled: Tensor) -> Tensor:
-    """Undo the darkening that the padding brings to a blur."""
-    return sampled[:, :-1] / sampled[:, -1:].clamp_min(1e-6)
 
 
 def _choose(
@@ -257,7 +255,7 @@ def _extended_grid(sources: list[Source]) -> Grid:
     low, high = np.zeros(3), fixed.size - 1.0
     for source in sources[1:]:
         to_fixed = np.linalg.inv(fixed.index_to_world) @ source.clip.grid.index_to_world
-        outline = transform_points(to_fixed, source.outline()).round(3)
+        outline = transform_points(to_fixed, source.outline).round(3)
         if len(outline):
             low, high = np.minimum(low, np.floor(outline.min(0))), np.maximum(high, np.ceil(outline.max(0)))
     return fixed.part(low, 1, tuple((high - low + 1).astype(int)[::-1].tolist()))

@@ -48,9 +48,13 @@ class Samples:
 
     poses: Poses
     fixed: Tensor  # (P, C)
-    moving: Tensor  # (B, P, C)
+    sampled: Tensor  # (B, P, C + 1): the moving image, then its sector; unlike ``moving`` it is contiguous
     weight: Tensor  # (B, P): the voxels that a point stands for; 0 where the moving view does not see it
     full_weight: Tensor  # (P,): the same if it saw everything
+
+    @property
+    def moving(self) -> Tensor:
+        return self.sampled[..., :-1]
 
     def mean(self, values: Tensor) -> Floats:
         """Of values (B, P) over the overlap; NaN where that is under a tenth of the fixed sector."""
@@ -127,4 +131,4 @@ class _Points:
         for first in range(0, len(poses), size):
             batch = poses[first : first + size]
             moved = self._moving(to_tensor(batch, points.device), points)
-            yield Samples(batch, values, moved[..., :-1], moved[..., -1] * weights, weights)
+            yield Samples(batch, values, moved, moved[..., -1] * weights, weights)

@@ -42,9 +42,9 @@ class SubspaceMetric(ImageMetric):
     def measure(self, samples: Samples) -> Floats:
         # The dual form needs only these two N x N matrices, whatever the number of voxels.
         weighted = (samples.weight[..., None] * samples.fixed).mT
-        gram, cross = (to_array(weighted @ values).astype(np.float64) for values in (samples.fixed, samples.moving))
+        gram, cross = (to_array(weighted @ values).astype(np.float64) for values in (samples.fixed, samples.sampled))
         projection = self._projection(gram)
-        fixed, moving = projection @ gram, projection @ cross
+        fixed, moving = projection @ gram, projection @ cross[..., :-1]
         distances = np.linalg.norm(fixed - moving, axis=1)
         if self.settings.form == "printed":
             distance, fixed_perimeter = np.square(distances).sum(1), _perimeter(fixed)

@@ -35,7 +35,8 @@ def _best_on_grid(problem: Problem, centre: Floats, reach: Floats, count: int, p
         progress(first / total)
         places = np.unravel_index(np.arange(first, min(first + _POSES_BETWEEN_REPORTS, total)), shape)
         parameters = np.stack([axis[place] for axis, place in zip(axes, places, strict=True)], 1)
-        costs = problem.costs(parameters, max(precision, 1.0))
+        # The first grid has too many poses for a close look at each; the finer ones make up for that.
+        costs = problem.costs(parameters, max(precision, 1.0 if count == 3 else 4.0))
         if costs.min() < least:
             best, least = parameters[costs.argmin()], costs.min()
     return best

@@ -8,6 +8,7 @@ from .base import Path, Problem
 
 _STEPS = 4.0 / 2.0 ** np.arange(10)  # mm and degrees
 _MOST_MOVES_AT_ONE_STEP = 60
+_FINE_STEP, _FLAT = 0.1, 1e-3  # below that step, costs that differ by under that share end the climb
 
 
 def optimize(problem: Problem) -> Path:
@@ -17,9 +18,11 @@ def optimize(problem: Problem) -> Path:
     for level, step in enumerate(_STEPS):
         for _ in range(_MOST_MOVES_AT_ONE_STEP):
             problem.progress(level / len(_STEPS))
-            best = problem.costs(parameters + step * moves, step).argmin()
-            parameters = parameters + step * moves[best]
+            costs = problem.costs(parameters + step * moves, step)
+            parameters = parameters + step * moves[costs.argmin()]
             path.append(problem.poses(parameters))
-            if best == 0:
+            if costs.argmin() == 0:
                 break
+        if step < _FINE_STEP and not costs.max() > costs.min() + _FLAT * abs(costs.min()):
+            break
     return path

@@ -1,0 +1,111 @@
+"""The extension's CMake files, the wheel, and the direction of the imports."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MODULE = ROOT / "EchoMultiViewRegistration"
+ENGINE = MODULE / "echo_multiview"
+
+SLICER_CONFIG = """
+foreach(name USE_FILE EXTENSION_GENERATE_CONFIG EXTENSION_CPACK)
+  set(Slicer_${name} ${CMAKE_CURRENT_LIST_DIR}/nothing.cmake)
+endforeach()
+set(Slicer_QTSCRIPTEDMODULES_LIB_DIR modules)
+set(BUILD_TESTING ON)
+macro(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(GIVEN WITH_GENERIC_TESTS NAME "SCRIPTS;RESOURCES" ${ARGN})
+  file(WRITE ${CMAKE_BINARY_DIR}/scripts "${GIVEN_SCRIPTS}")
+endmacro()
+macro(slicer_add_python_unittest keyword script)
+  file(WRITE ${CMAKE_BINARY_DIR}/unittest "${script}")
+endmacro()
+"""
+
+
+def run(*words, **options):
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_extension_packages_every_script_the_icon_and_the_self_test(tmp_path):
+    (tmp_path / "SlicerConfig.cmake").write_text(SLICER_CONFIG)
+    (tmp_path / "nothing.cmake").touch()
+    build = tmp_path / "build"
+    run(sys.executable, "-m", "cmake", "-S", ROOT, "-B", build, f"-DSlicer_DIR={tmp_path}")
+    assert {MODULE / name for name in (build / "scripts").read_text().split(";")} == set(MODULE.rglob("*.py"))
+    assert (build / "modules/Resources/Icons/EchoMultiViewRegistration.png").exists()
+    assert "class EchoMultiViewRegistrationTest(" in Path((build / "unittest").read_text()).read_text()
+    assert [path.name for path in MODULE.glob("*.py")] == ["EchoMultiViewRegistration.py"]  # Slicer runs each of these
+
+
+def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(MODULE, source / MODULE.name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "test"]):
+        run("git", *words, cwd=source)
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, f"git+{source.as_uri()}")  # builds a wheel
+    assert {path.relative_to(site) for path in site.rglob("*.py")} == {path.relative_to(MODULE) for path in ENGINE.rglob("*.py")}
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    assert str(site) in run(sys.executable, "-c", "import echo_multiview; print(echo_multiview.__file__)", **outside)
+    assert "parasternal: reliable" in run(site / "bin/echo-multiview", "sample", "-o", "out", **outside)
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("from echo_multiview.cli import build_parser; build_parser()", ["torch", "numpy", "tqdm"]),
+        ("from echo_multiview import register, fuse, simulation", ["SimpleITK", "pydicom", "tqdm", "matplotlib", "PIL"]),
+        ("import EchoMultiViewRegistrationLib", ["torch", "qt", "PySide6"]),
+    ],
+)
+def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
+    script = f"import sys; {statement}; print([name for name in {unwanted} if name in sys.modules])"
+    assert run(sys.executable, "-c", script, cwd=MODULE).splitlines()[-1] == "[]"
+
+
+# A module may import from its own layer and those above it in this list.
+LAYERS = [
+    "errors methods progress grid poses timing limits labels clip settings deformation result",
+    "tensors devices sampler filters sector survey features view images correlation search pair resampling",
+    "evidence verdict matching placement",
+    "optimizers",
+    "metrics nonrigid",
+    "registration fusion evaluation simulation pictures",
+    "files",
+    "commands",
+    "research",
+    "arguments cli __main__ __init__",
+]
+
+
+def imports_of(path):
+    package = path.relative_to(MODULE).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            yield ".".join([*base, *filter(None, [node.module])])
+
+
+def test_imports_run_one_way():
+    layer_of = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
+    for path in ENGINE.rglob("*.py"):
+        own = layer_of[path.relative_to(ENGINE).parts[0].removesuffix(".py")]
+        for name in imports_of(path):
+            assert not re.match("slicer|vtk|qt|ctk|PySide|EchoMultiView", name), f"{path} imports {name}"
+            if name.startswith("echo_multiview."):
+                assert layer_of[name.split(".")[1]] <= own, f"{path} imports {name}"
+    for path in (MODULE / "EchoMultiViewRegistrationLib").glob("*.py"):
+        assert not [name for name in imports_of(path) if re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name)], path
