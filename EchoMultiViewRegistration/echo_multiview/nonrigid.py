@@ -24,10 +24,11 @@ from .tensors import to_array, to_tensor
 from .timing import frame_weights, harmonic_weights, nearest_frame
 
 # Control spacing as a multiple of the finest, blur in mm, voxels skipped, iterations.
-_LEVELS = ((4, 4.0, 3, 15), (2, 2.5, 2, 20), (1, 1.5, 2, 25), (1, 0.0, 1, 6))
+_LEVELS = ((4, 4.0, 3, 15), (2, 2.5, 2, 20), (1, 1.5, 2, 50), (1, 0.0, 1, 15))
 _RIM = 3  # layers of control points that stay zero
 _BRIGHTNESS_WEIGHT = 0.2  # beside that of the motion, where there is any
 _BENDING_SCALE = 450.0  # mm², so that a weight of 1 suits echo
+_USUAL_MISFIT = 0.25  # between two views
 _BACKGROUND_SIGMA = 10.0
 _STEEPEST = 0.9
 
@@ -53,6 +54,7 @@ class _Term:
     fixed: Image
     moving: Image
     weight: float
+    least_misfit: float = 1e-3
 
 
 def _frame_images(pair: Pair, frame: int, settings: Settings, progress: Progress) -> Iterator[_Term]:
@@ -67,7 +69,7 @@ def _frame_images(pair: Pair, frame: int, settings: Settings, progress: Progress
         1.0 if pair.is_still else _BRIGHTNESS_WEIGHT,
     )
     if drawings := pair.drawings_at(phase):
-        yield _Term(mask_image(pair.fixed, drawings[0]), mask_image(pair.moving, drawings[1]), 1.0)
+        yield _Term(mask_image(pair.fixed, drawings[0]), mask_image(pair.moving, drawings[1]), 1.0, _USUAL_MISFIT)
 
 
 def _motion_images(pair: Pair, progress: Progress) -> list[_Term]:
@@ -160,7 +162,9 @@ class _Level:
         cost = self._bending * _bending_energy(coefficients)
         for term, ours, theirs in zip(self._terms, self._fixed.split(counts), warped.split(counts), strict=True):
             theirs = (theirs - theirs.mean(1, keepdim=True)).flatten()
-            cost = cost - term.weight * (theirs @ ours.flatten()) / (theirs.norm() * ours.norm() + 1e-12)
+            misfit = (theirs / (theirs.norm() + 1e-12) - ours.flatten() / (ours.norm() + 1e-12)).square().sum() / 2
+            # That is 1 - NCC. By its logarithm, images that agree closely outweigh the penalty, and noisy ones do not.
+            cost = cost + term.weight * _USUAL_MISFIT * torch.log(misfit + term.least_misfit)
         return cost
 
 
