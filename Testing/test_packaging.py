@@ -52,10 +52,18 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
     shutil.copytree(MODULE, source / MODULE.name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "test"]):
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "test"],
+    ):
         run("git", *words, cwd=source)
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, f"git+{source.as_uri()}")  # builds a wheel
-    assert {path.relative_to(site) for path in site.rglob("*.py")} == {path.relative_to(MODULE) for path in ENGINE.rglob("*.py")}
+    run(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, f"git+{source.as_uri()}"
+    )  # builds a wheel
+    assert {path.relative_to(site) for path in site.rglob("*.py")} == {
+        path.relative_to(MODULE) for path in ENGINE.rglob("*.py")
+    }
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in run(sys.executable, "-c", "import echo_multiview; print(echo_multiview.__file__)", **outside)
     assert "parasternal: reliable" in run(site / "bin/echo-multiview", "sample", "-o", "out", **outside)
@@ -65,7 +73,10 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
     ("statement", "unwanted"),
     [
         ("from echo_multiview.cli import build_parser; build_parser()", ["torch", "numpy", "tqdm"]),
-        ("from echo_multiview import register, fuse, simulation", ["SimpleITK", "pydicom", "tqdm", "matplotlib", "PIL"]),
+        (
+            "from echo_multiview import register, fuse, simulation",
+            ["SimpleITK", "pydicom", "tqdm", "matplotlib", "PIL"],
+        ),
         ("import EchoMultiViewRegistrationLib", ["torch", "qt", "PySide6"]),
     ],
 )
@@ -108,4 +119,6 @@ def test_imports_run_one_way():
             if name.startswith("echo_multiview."):
                 assert layer_of[name.split(".")[1]] <= own, f"{path} imports {name}"
     for path in (MODULE / "EchoMultiViewRegistrationLib").glob("*.py"):
-        assert not [name for name in imports_of(path) if re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name)], path
+        assert not [name for name in imports_of(path) if re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name)], (
+            path
+        )

@@ -161,7 +161,7 @@ class Overlay:
         model.GetDisplayNode().SetOpacity(0.25)
 
     def _add_checkerboard(self, alignment: Alignment, centre: Any) -> Node:
-        """Slice views cannot interleave two layers, so this is a copy of the moving view with every other cube clear."""
+        """Slice views cannot interleave layers, so this copies the moving view with every other cube clear."""
         moving = alignment.moving.show()
         board, grid = self._add_helper("vtkMRMLScalarVolumeNode", "Checkerboard", moving), grid_of(moving)
         shown = _every_other_cube(grid.moved(FLIP @ alignment.moving.to_world), centre)
@@ -169,6 +169,7 @@ class Overlay:
         display.SetAndObserveColorNodeID(source.GetColorNodeID())
         display.SetAutoWindowLevel(False)
         display.SetApplyThreshold(True)
+        display.SetInterpolate(False)  # which would blend each square's edge with the clear ones
 
         def update(*_: object) -> None:
             darkest, brightest = moving.GetImageData().GetScalarRange()

@@ -32,19 +32,19 @@ class ViewInput:
 
 
 class Shown:
-    """A node together with its sequence, browser and proxy, whichever of them it was given by."""
+    """A node together with its sequence, browser and proxy, whichever it was given by. A plain one has only itself."""
 
     def __init__(self, node: Node) -> None:
         if not isinstance(node, slicer.vtkMRMLNode) or node.GetScene() is None:
             raise InputError(f"Expected a node in the scene, not {'nothing' if node is None else type(node).__name__}.")
         is_sequence = node.IsA("vtkMRMLSequenceNode")
         browsers = nodes_of(node.GetScene(), "vtkMRMLSequenceBrowserNode")
-        self.sequence = (
+        self.sequence: Node = (
             node if is_sequence else next(filter(None, (each.GetSequenceNode(node) for each in browsers)), None)
         )
         self.node = self.sequence or node
         owners = [each for each in browsers if self.sequence and each.GetProxyNode(self.sequence)]
-        self.browser = next(
+        self.browser: Node = next(
             (each for each in owners if each.GetProxyNode(self.sequence) is node), owners[0] if owners else None
         )
         self.name: str = self.node.GetName()

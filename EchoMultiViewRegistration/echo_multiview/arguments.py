@@ -48,8 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
     _add_outputs(batch)
 
     evaluate = command("evaluate", "Compare methods on a list of pairs, and write a CSV and an HTML report.")
-    evaluate.add_argument("--methods", nargs="+", default=["none", "auto", "pca", "particle-filter"], metavar="M",
-        help="Methods, each optionally with settings, as in pca:form=printed,start=current. Default: %(default)s.")  # fmt: skip
+    evaluate.add_argument(
+        "--methods",
+        nargs="+",
+        default=["none", "auto", "pca", "particle-filter"],
+        metavar="M",
+        help="Methods, each optionally with settings, as in pca:form=printed,start=current. Default: %(default)s.",
+    )
     experiments = command("experiments", "Run the two papers' experiments, and write a CSV and an HTML report.")
     experiments.add_argument(
         "--only", nargs="+", choices=EXPERIMENT_NAMES, default=EXPERIMENT_NAMES, metavar="NAME", help="Of %(choices)s."
@@ -62,8 +67,13 @@ def build_parser() -> argparse.ArgumentParser:
         source.add_argument(
             "table", type=_path, metavar="TABLE", nargs="?", help="CSV with the columns fixed and moving."
         )
-        source.add_argument("--simulate", type=_at_least(1), default=3, metavar="N",
-            help="Without a table, the number of simulated subjects, of three pairs each. Default: 3.")  # fmt: skip
+        source.add_argument(
+            "--simulate",
+            type=_at_least(1),
+            default=3,
+            metavar="N",
+            help="Without a table, the number of simulated subjects, of three pairs each. Default: 3.",
+        )
 
     for sub in (batch, evaluate, experiments):
         sub.add_argument(
@@ -84,25 +94,45 @@ def _add_per_view(parser: argparse.ArgumentParser) -> None:
         "views", "Give those marked * once for all moving views, or once for each, in order."
     )
     add: Any = group.add_argument
-    add("--start", type=start_choice, action="append", metavar="S",
-        help="* search (default), current (where the headers put the views), or a rigid .tfm, .txt or .h5 file.")  # fmt: skip
+    add(
+        "--start",
+        type=start_choice,
+        action="append",
+        metavar="S",
+        help="* search (default), current (where the headers put the views), or a rigid .tfm, .txt or .h5 file.",
+    )
     add("--fixed-mask", type=_path, metavar="F", help="The fixed view's left ventricle.")
     add("--moving-mask", type=_path, action="append", metavar="F", help="Once for each moving view; - for none.")
     add(
         "--fixed-mask-frame", type=int, default=0, metavar="N", help="The frame that a 3D mask is drawn on. Default: 0."
     )
     add("--moving-mask-frame", type=int, action="append", metavar="N", help="*")
-    add("--fixed-timing", type=_timing, metavar="BEAT[,ED]",
-        help="Frames to a beat and the frame of end-diastole, in place of those found from the images.")  # fmt: skip
+    add(
+        "--fixed-timing",
+        type=_timing,
+        metavar="BEAT[,ED]",
+        help="Frames to a beat and the frame of end-diastole, in place of those found from the images.",
+    )
     add("--moving-timing", type=_timing, action="append", metavar="BEAT[,ED]", help="*")
-    add("--spacing", type=_numbers, action="append", metavar="X[,Y,Z]",
-        help="Millimetres, in place of the headers'. Once for all views, or once for each, the fixed one first.")  # fmt: skip
+    add(
+        "--spacing",
+        type=_numbers,
+        action="append",
+        metavar="X[,Y,Z]",
+        help="Millimetres, in place of the headers'. Once for all views, or once for each, the fixed one first.",
+    )
 
 
 def _add_outputs(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("further outputs")
-    group.add_argument("--fuse", nargs="?", const=FUSION_MODES[0], choices=FUSION_MODES, metavar="MODE",
-        help="Write fused.seq.nrrd. MODE is one of %(choices)s. Default: %(const)s.")  # fmt: skip
+    group.add_argument(
+        "--fuse",
+        nargs="?",
+        const=FUSION_MODES[0],
+        choices=FUSION_MODES,
+        metavar="MODE",
+        help="Write fused.seq.nrrd. MODE is one of %(choices)s. Default: %(const)s.",
+    )
     group.add_argument("--resample", action="store_true", help="Write each moving clip on the fixed view's grid.")
     group.add_argument("--include-doubtful", action="store_true", help="Fuse and resample doubtful views too.")
 

@@ -58,7 +58,8 @@ def _run_job(job: Job, folder: Path) -> int:
     for view in record["views"]:
         print(f"{view['name']}: {'reliable' if view['reliable'] else 'DOUBTFUL'}.", view["reason"], *view["notes"])
         print(
-            f"  {view['scores']['overlap']:.0%} overlap, {view['seconds']:.2f} s on {view['device']}; see {folder / view['files'][1]}"
+            f"  {view['scores']['overlap']:.0%} overlap, {view['seconds']:.2f} s on {view['device']}; "
+            f"see {folder / view['files'][1]}"
         )
     if fusion := record.get("fusion"):
         left_out = [f"Left out as doubtful: {', '.join(fusion['left_out'])}."] * bool(fusion["left_out"])

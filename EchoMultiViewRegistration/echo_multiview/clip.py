@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .grid import Grid, Matrix
+from .grid import Floats, Grid, Matrix
 from .limits import check_size
 from .timing import frame_places
 
@@ -34,7 +34,7 @@ class Clip:
             raise InputError(f"'{self.name}' has {len(self.frames)} frames but {len(self.frame_times)} frame times.")
 
     @property
-    def places(self) -> NDArray[np.float64]:
+    def places(self) -> Floats:
         """When each frame was taken, counted in frames."""
         return frame_places(len(self.frames), self.frame_times)
 

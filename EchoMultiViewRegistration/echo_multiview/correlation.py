@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from .features import Level
-from .poses import Floats, Poses, adjoint, from_twists
+from .grid import Floats
+from .poses import Poses, adjoint, from_twists
 from .tensors import to_array, to_tensor
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .grid import Grid, Matrix, transform_points
+from .grid import Floats, Grid, Matrix, transform_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +17,10 @@ class Deformation:
     zero, so the displacement fades out before the edge, where Slicer and ITK would treat it differently.
     """
 
-    coefficients: NDArray[np.float64]
+    coefficients: Floats
     grid: Grid
 
-    def __call__(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    def __call__(self, points: Floats) -> Floats:
         """For points (P, 3)."""
         from scipy import ndimage  # slow to import, and rarely needed
 

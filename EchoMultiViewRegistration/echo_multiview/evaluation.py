@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from .clip import Clip, Mask
 from .deformation import Deformation
-from .grid import Matrix, transform_points
+from .grid import Floats, Matrix, transform_points
 from .images import frames_image
 from .pair import Pair
 from .poses import degrees_between
@@ -46,7 +45,7 @@ class KnownPose:
         sector, fixed_sector = survey(moving), survey(fixed)
         points = transform_points(sector.grid.index_to_world, np.argwhere(sector.sector)[:, ::-1])
         index = transform_points(np.linalg.inv(fixed_sector.grid.index_to_world) @ truth, points).round().astype(int)
-        shared = ((index >= 0) & (index < fixed_sector.grid.size)).all(1)
+        shared = np.asarray(((index >= 0) & (index < fixed_sector.grid.size)).all(1))
         shared[shared] = fixed_sector.sector[tuple(index[shared].T[::-1])]
         self._points = points[shared] if shared.any() else points
 
@@ -58,7 +57,7 @@ class KnownPose:
         )
 
 
-def landmark_error(fixed: NDArray[np.float64], moving: NDArray[np.float64], moving_to_fixed: Matrix) -> float:
+def landmark_error(fixed: Floats, moving: Floats, moving_to_fixed: Matrix) -> float:
     """The mean distance between corresponding points, in millimetres."""
     return float(np.linalg.norm(fixed - transform_points(moving_to_fixed, moving), axis=-1).mean())
 
@@ -91,7 +90,7 @@ class Evaluator:
         moving: Clip,
         *,
         truth: Matrix | None = None,
-        landmarks: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None,
+        landmarks: tuple[Floats, Floats] | None = None,
         fixed_mask: Mask | None = None,
         moving_mask: Mask | None = None,
     ) -> None:
@@ -116,7 +115,7 @@ class Evaluator:
         if result.deformations:
             frames = [frame for frame in frames if frame in result.deformations] or frames
         return Evaluation(
-            self._truth and (self._truth.error(before), self._truth.error(after)),
+            (self._truth.error(before), self._truth.error(after)) if self._truth else None,
             self._landmarks and (landmark_error(*self._landmarks, before), landmark_error(*self._landmarks, after)),
             {
                 frame: (

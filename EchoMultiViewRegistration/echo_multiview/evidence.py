@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from .correlation import Correlation, phase_shift
+from .grid import Floats
 from .pair import Pair
-from .poses import Floats, Poses
+from .poses import Poses
 from .sampler import homogeneous
 from .tensors import to_array, to_tensor
 
@@ -74,7 +76,7 @@ def _free_the_parts(pair: Pair, pose: Poses) -> tuple[float, float, float]:
     )
 
 
-def _split(points: Floats, chosen: Floats) -> Floats:
+def _split(points: Floats, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
     """(parts, n): the chosen points in compact parts of equal size, by halving along the longest axis."""
     splits = min(_MOST_SPLITS, int(np.log2(len(chosen) / _FEWEST_POINTS_IN_A_PART)))
     parts = chosen[None, : len(chosen) >> splits << splits]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
+from .grid import Floats
 from .tensors import to_tensor
 
 
@@ -30,7 +31,7 @@ def blur_inside(volumes: Tensor, inside: Tensor, sigma: ArrayLike, step: int = 1
     return blur(volumes * inside, sigma, step) / blur(inside, sigma, step).clamp_min(1e-4)
 
 
-def _gaussian_matrix(length: int, sigma: float) -> NDArray[np.float64]:
+def _gaussian_matrix(length: int, sigma: float) -> Floats:
     sigma = sigma if length > 1 else 0  # a single slice stands for all that lies beside it
     lags = np.arange(-length - 8, length + 9)
     # Cut the tails: denormal numbers would slow the products a hundredfold.

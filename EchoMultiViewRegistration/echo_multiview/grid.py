@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 
-Matrix = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
+Matrix = Floats
 """A 4x4 homogeneous matrix."""
 
 
@@ -23,12 +25,12 @@ def affine(linear: ArrayLike | None = None, shift: ArrayLike = 0.0) -> Matrix:
     return matrix
 
 
-def transform_points(matrix: Matrix, points: ArrayLike) -> NDArray[np.float64]:
+def transform_points(matrix: Matrix, points: ArrayLike) -> Floats:
     """Apply a matrix to points of shape (..., 3)."""
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
-def nearest_orthogonal(linear: NDArray[np.float64]) -> NDArray[np.float64]:
+def nearest_orthogonal(linear: Floats) -> Floats:
     left, _, right = np.linalg.svd(linear)
     return left @ right
 
@@ -76,15 +78,15 @@ class Grid:
         return self.shape[0] == 1
 
     @property
-    def spacing(self) -> NDArray[np.float64]:
+    def spacing(self) -> Floats:
         return np.linalg.norm(self.index_to_world[:3, :3], axis=0)
 
     @property
-    def origin(self) -> NDArray[np.float64]:
+    def origin(self) -> Floats:
         return self.index_to_world[:3, 3]
 
     @property
-    def direction(self) -> NDArray[np.float64]:
+    def direction(self) -> Floats:
         return self.index_to_world[:3, :3] / self.spacing
 
     @property
@@ -92,11 +94,11 @@ class Grid:
         return float(abs(np.linalg.det(self.index_to_world)))
 
     @property
-    def centre(self) -> NDArray[np.float64]:
+    def centre(self) -> Floats:
         return transform_points(self.index_to_world, (self.size - 1) / 2)
 
     @property
-    def corners(self) -> NDArray[np.float64]:
+    def corners(self) -> Floats:
         """The eight outermost voxel centres."""
         return transform_points(self.index_to_world, np.array([*itertools.product((0, 1), repeat=3)]) * (self.size - 1))
 
@@ -114,7 +116,7 @@ class Grid:
         steps = np.ravel(spacing).astype(np.float64)
         steps = steps[[0, 1, 0]] if self.is_planar and len(steps) == 2 else steps
         if len(steps) not in (1, 3) or not (np.isfinite(steps) & (steps > 0)).all():
-            raise InputError(f"The spacing must be one positive number, or one for each axis, not {spacing}.")
+            raise InputError(f"The spacing must be one positive number, or one for each axis, not {spacing!r}.")
         scaled = self.direction * steps
         return Grid(self.shape, affine(scaled, scaled @ np.linalg.solve(self.index_to_world[:3, :3], self.origin)))
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from .filters import blur, blur_inside, erode, smooth_and_skip
-from .grid import Grid
-from .poses import Floats
+from .grid import Floats, Grid
 from .progress import Progress
 from .sampler import Sampler, all_points
 from .tensors import to_tensor

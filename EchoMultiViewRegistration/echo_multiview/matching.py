@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from .correlation import Correlation, descend
 from .evidence import Evidence, weigh_evidence
+from .grid import Floats
 from .pair import Pair
-from .poses import Floats, Poses, degrees_between, from_twists, shift_between, twist_size
+from .poses import Poses, degrees_between, from_twists, shift_between, twist_size
 from .progress import Progress
 from .search import QUICK, THOROUGH, Effort, search
 from .timing import beats_between, likely_offsets, rhythm_signature

@@ -13,10 +13,10 @@ from torch.nn import functional
 
 from .deformation import Deformation
 from .filters import separable
-from .grid import Grid
+from .grid import Floats, Grid
 from .images import Image, frames_image, mask_image
 from .pair import Pair
-from .poses import Floats, Poses
+from .poses import Poses
 from .progress import Progress
 from .sampler import Sampler, voxel_points
 from .settings import Settings
@@ -73,7 +73,7 @@ def _frame_images(pair: Pair, frame: int, settings: Settings, progress: Progress
 
 
 def _motion_images(pair: Pair, progress: Progress) -> list[_Term]:
-    """A wall's brightest line depends on the beam's angle, and alone would bend the views apart; its motion does not."""
+    """A wall's brightest line depends on the beam's angle and would bend the views apart; its motion does not."""
     if pair.is_still:
         return []
     fixed, moving = (

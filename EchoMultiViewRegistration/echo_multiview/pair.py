@@ -11,8 +11,8 @@ from torch import Tensor
 from .correlation import Correlation, TwoWayCorrelation
 from .deformation import Deformation
 from .features import Features
-from .grid import Matrix, transform_points
-from .poses import Floats, Poses
+from .grid import Floats, Matrix, transform_points
+from .poses import Poses
 from .sampler import all_points, homogeneous
 from .tensors import to_array, to_tensor
 from .timing import Timing, beats_between

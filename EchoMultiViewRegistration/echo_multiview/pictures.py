@@ -38,7 +38,7 @@ def planes_through(grid: Grid, point: ArrayLike) -> list[Grid]:
     planes = []
     for across, down in _PLANES[-1:] if grid.is_planar else _PLANES:
         axes = grid.direction[:, [across, down, 3 - across - down]]
-        middle = grid.centre + axes[:, 2] * (axes[:, 2] @ (point - grid.centre))
+        middle = grid.centre + axes[:, 2] * (axes[:, 2] @ np.subtract(point, grid.centre))
         planes.append(
             Grid((1, _TILE, _TILE), affine(axes * pixel, middle - axes[:, :2].sum(1) * pixel * (_TILE - 1) / 2))
         )

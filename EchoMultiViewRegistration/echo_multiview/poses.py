@@ -5,13 +5,11 @@ A *twist* is a small motion (..., 6): a rotation vector in radians, then a shift
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Poses = NDArray[np.float64]
-Floats = NDArray[np.floating[Any]]
+from .grid import Floats
+
+Poses = Floats
 
 _CROSS = np.cross(np.eye(3), np.eye(3)[:, None])  # _CROSS[a] @ v == cross(axis a, v)
 

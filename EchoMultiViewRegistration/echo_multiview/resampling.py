@@ -15,8 +15,7 @@ from torch import Tensor
 
 from .clip import Clip
 from .devices import batch_size
-from .grid import Grid, affine, transform_points
-from .poses import Floats
+from .grid import Floats, Grid, affine, transform_points
 from .sampler import Sampler, all_points, voxel_points
 from .sector import find_sector
 from .survey import survey
@@ -107,7 +106,9 @@ class Resampler:
         shadow = to_array(self.source.sector[slices].view(torch.uint8).amax(0))
         rows, columns = (np.flatnonzero(shadow.any(axis)) for axis in (1, 0))
         box = slices, slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-        return _Slab(box, self._indices.part((columns[0], rows[0], slices.start), 1, self.source.sector[box].shape), stretch)
+        return _Slab(
+            box, self._indices.part((columns[0], rows[0], slices.start), 1, self.source.sector[box].shape), stretch
+        )
 
     def _find_covered(self, thickness: int) -> tuple[Tensor, Tensor]:
         """The target's voxels whose nearest in the source is in the sector, and the slab that this lies in."""
@@ -145,8 +146,10 @@ def frame_groups(frame_count: int, voxels_each: int) -> list[slice]:
     return [slice(first, min(first + size, frame_count)) for first in range(0, frame_count, size)]
 
 
-def to_frames(values: Tensor, voxels: Tensor, grid: Grid, dtype: np.dtype[Any], padding: float) -> Iterator[NDArray[Any]]:
-    """A frame for each column of ``values``, whose rows belong to those ``voxels`` of the grid. It uses them up."""
+def to_frames(
+    values: Tensor, voxels: Tensor, grid: Grid, dtype: np.dtype[Any], padding: float
+) -> Iterator[NDArray[Any]]:
+    """A frame for each column of ``values``, which it uses up. The rows belong to those ``voxels`` of the grid."""
     where = to_array(voxels).astype(np.intp)
     if np.issubdtype(dtype, np.integer):
         values.round_().clamp_(np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -40,7 +40,7 @@ class Option:
             valid, expected = value in (True, False), "True or False"
         else:
             number, noun = (numbers.Integral, "a whole number") if self.kind is int else (numbers.Real, "a number")
-            valid, expected = isinstance(value, number) and low <= value <= high, f"{noun} from {low} to {high}"
+            valid, expected = isinstance(value, number) and low <= float(value) <= high, f"{noun} from {low} to {high}"
         if not valid:
             raise InputError(f"The setting {name} must be {expected}, not {value!r}.")
         return self.kind(value)

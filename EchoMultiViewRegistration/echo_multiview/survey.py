@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .clip import Clip
-from .grid import Grid
+from .grid import Floats, Grid
 from .sector import find_sector
 from .tensors import to_array, to_tensor
 
@@ -27,8 +27,8 @@ class Survey:
     sector: NDArray[np.bool_]
     grid: Grid  # of that coarse sector
     size: float  # the side of a cube (in 2D, a square) as large as the sector, mm
-    gram: NDArray[np.float64]  # inner products of the frames, less their mean
-    brightness: NDArray[np.float64]  # of the moving tissue, by frame
+    gram: Floats  # inner products of the frames, less their mean
+    brightness: Floats  # of the moving tissue, by frame
 
     @cached_property
     def is_still(self) -> bool:
@@ -81,6 +81,8 @@ def common_scale(surveys: list[Survey]) -> float:
 
 def _padding_value(volume: NDArray[Any]) -> float:
     """From the faces of the box, most of which lie outside a sector: the darkest if common, or the commonest."""
-    faces = np.concatenate([volume.take([0, -1], axis).ravel() for axis in range(3) if volume.shape[axis] > 1] or [[0]])
+    faces = np.concatenate(
+        [volume.take([0, -1], axis).ravel() for axis in range(3) if volume.shape[axis] > 1] or [volume.ravel()]
+    )
     values, counts = np.unique(faces, return_counts=True)
     return float(values[0 if counts[0] > 0.2 * len(faces) else counts.argmax()])

@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .errors import InputError
-
-Floats = NDArray[np.float64]
+from .grid import Floats
 
 _SHORTEST_BEAT = 4  # frames
 _PHASES = 48

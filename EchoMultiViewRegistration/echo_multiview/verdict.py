@@ -22,7 +22,10 @@ _FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
 def doubt(evidence: Evidence) -> str | None:
     """What is wrong with the best pose that the search found, if anything."""
     if evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP and evidence.agreement > _NOTHING_ALIKE:
-        return "A mirror image of the moving view fits better; check that both are of one heart, and that no axis is flipped."
+        return (
+            "A mirror image of the moving view fits better; "
+            "check that both are of one heart, and that no axis is flipped."
+        )
     needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
     bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
     if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror - 1) >= needed and not bends:

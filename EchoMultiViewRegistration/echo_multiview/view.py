@@ -13,8 +13,7 @@ from .devices import batch_size
 from .errors import InputError
 from .features import FEATURE_VOXEL, Features
 from .filters import block_sums
-from .grid import Grid, Matrix, affine, nearest_orthogonal
-from .poses import Floats
+from .grid import Floats, Grid, Matrix, affine, nearest_orthogonal
 from .sampler import Sampler, voxel_points
 from .sector import find_sector
 from .survey import Survey

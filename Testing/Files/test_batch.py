@@ -43,7 +43,8 @@ def wait_for_a_result(folder):
         ("Study;FIXED;Moving\r\nZoé;a b.mha;c.mha\r\n;;\r\n", "utf-8-sig"),
         ("study\tfixed\tmoving\nZoé\ta b.mha\tc.mha", "utf-16"),
         (
-            'Cohort 1, fixed and moving views;;\n\nstudy ; fixed ; moving ; notes\n\n"Zoé"; "a b.mha" ;c.mha; fine, really\n',
+            "Cohort 1, fixed and moving views;;\n\nstudy ; fixed ; moving ; "
+            'notes\n\n"Zoé"; "a b.mha" ;c.mha; fine, really\n',
             "cp1252",
         ),
         ("sep=|\nmoving 1|moving_2|ID|fixed|\nc.mha||Zoé|a b.mha|\n", "utf-8"),
@@ -62,7 +63,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text, encoding):
 
 def test_a_rows_own_masks_spacing_and_start(tmp_path):
     (tmp_path / "t.csv").write_text(
-        "fixed;moving 2;moving 10;Moving mask 10;moving 10 mask frame;spacing;start\na;b;d\\c;m;4;0,9 x 1,1 x 0,8;s.tfm\n"
+        "fixed;moving 2;moving 10;Moving mask 10;moving 10 mask "
+        "frame;spacing;start\na;b;d\\c;m;4;0,9 x 1,1 x 0,8;s.tfm\n"
     )
     view = read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8")[0].job.views[2]
     assert view == ViewFiles(tmp_path / "d/c", tmp_path / "m", None, 4, (0.9, 1.1, 0.8), None, tmp_path / "s.tfm")

@@ -15,8 +15,8 @@ from writers import volume_image, write_4d, write_qlab
 from echo_multiview import read_sequence, read_transform, register, write_sequence, write_transform
 from echo_multiview.cli import main
 from echo_multiview.commands.sample import write_sample
-from echo_multiview.settings import OPTIONS
 from echo_multiview.grid import transform_points
+from echo_multiview.settings import OPTIONS
 from echo_multiview.simulation.reposing import random_pose
 from shared_data import error
 

@@ -175,7 +175,10 @@ def module(name, **members):
     vars(sys.modules[name]).update(members)
 
 
-_WIDGETS = "QCheckBox QComboBox QDoubleSpinBox QFormLayout QHBoxLayout QLabel QProgressBar QPushButton QSpinBox QTableWidget QVBoxLayout QWidget"
+_WIDGETS = (
+    "QCheckBox QComboBox QDoubleSpinBox QFormLayout QHBoxLayout QLabel QProgressBar "
+    "QPushButton QSpinBox QTableWidget QVBoxLayout QWidget"
+)
 module(
     "qt",
     **{name: strict(getattr(QtWidgets, name)) for name in _WIDGETS.split()},

@@ -201,7 +201,8 @@ class Panel:
             show_alone(Shown(sequence))
             self.results.play(Shown(sequence).browser)
             Shown(sequence).browser.SetPlaybackActive(True)
-            return f"Fused. The field of view is {float(sequence.GetAttribute('fieldOfViewGain')):.2f} times the fixed view's."
+            gain = float(sequence.GetAttribute("fieldOfViewGain"))
+            return f"Fused. The field of view is {gain:.2f} times the fixed view's."
 
         options = {"mode": parameters["fusion_mode"], "device": parameters["device"]}
         self._run(lambda: self.logic.fuse(parameters.fixed, background=True, **options), present)

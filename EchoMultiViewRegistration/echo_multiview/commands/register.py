@@ -89,7 +89,9 @@ def run(job: Job, folder: Path, progress: Progress, extra: dict[str, Any] | None
 
 
 def _read_mask(view: ViewFiles) -> Mask | None:
-    return view.mask and read_mask(view.mask, label=view.mask_label, frame=view.mask_frame, spacing=view.spacing)
+    if view.mask is None:
+        return None
+    return read_mask(view.mask, label=view.mask_label, frame=view.mask_frame, spacing=view.spacing)
 
 
 def _write_view(job: Job, fixed: Clip, moving: Clip, result: Result, folder: Path) -> list[str]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..clip import Clip, to_grey
 from ..errors import InputError
@@ -66,7 +67,7 @@ def _read_folder(folder: Path, planar: bool) -> Stack:
         )
     first = _read_file(existing(paths[0]), planar)
     check_size(str(folder), first.grid.shape, len(paths))
-    frames = []
+    frames: list[NDArray[Any]] = []
     for path in paths:
         stack = _read_file(existing(path), planar) if frames else first
         if len(stack.volumes) > 1:

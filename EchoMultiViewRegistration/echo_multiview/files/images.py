@@ -144,7 +144,10 @@ class ImageFile:
     def _header_fault(self, message: str) -> str:
         suffix = self.path.name[-len(extension(self.path)) :]
         if "nii" in suffix.lower() and suffix not in (suffix.lower(), suffix.upper()):
-            return f"'{self.path}' mixes cases in its extension, which NIfTI forbids; rename it to end in {suffix.lower()}."
+            return (
+                f"'{self.path}' mixes cases in its extension, which NIfTI forbids; "
+                f"rename it to end in {suffix.lower()}."
+            )
         if "number of domain axes" in message:
             return (
                 f"'{self.path}' has a time axis that ITK cannot read; change that axis's kind to 'list' in its header."

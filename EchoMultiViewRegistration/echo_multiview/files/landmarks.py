@@ -7,12 +7,12 @@ import json
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..grid import Floats
 from .names import PathLike, existing
 
-Points = NDArray[np.float64]
+Points = Floats
 
 
 def read_landmarks(path: PathLike) -> tuple[Points, list[str]]:

@@ -15,9 +15,8 @@ from ..clip import Clip
 from ..devices import run_on_device
 from ..errors import InputError
 from ..filters import smooth_and_skip
-from ..grid import Grid, rigid, transform_points
+from ..grid import Floats, Grid, rigid, transform_points
 from ..limits import check_size
-from ..poses import Floats
 from ..progress import Progress, ProgressCallback
 from ..resampling import Resampler, Source, frame_groups, to_frames, within_sector
 from ..result import Result, ViewPose
@@ -158,6 +157,7 @@ class Fusion:
     def _values(self, group: slice, progress: Progress, low_band: bool) -> Iterator[tuple[_Layer, slice, Tensor]]:
         for layer in self._layers:
             resampler, weights = layer.resampler, layer.timing[group]
+            samples: Iterator[tuple[slice, Tensor]]
             if low_band:
                 sampler = self._smoothed(resampler.source, weights, _APPROXIMATION_SIGMA)
                 samples = ((stretch, within_sector(sampler.at(points))) for stretch, points in resampler.stretches())
@@ -225,7 +225,8 @@ def _choose(
     if len(results) != len(views) - 1:
         raise InputError(f"Fusing {len(views)} views takes {len(views) - 1} results, not {len(results)}.")
     fixed = views[0]
-    clips, timings, left_out = [fixed], [np.eye(len(fixed.frames))], []
+    timings: list[Floats] = [np.eye(len(fixed.frames))]
+    clips, left_out = [fixed], []
     for clip, result in zip(views[1:], results, strict=True):
         if isinstance(result, Result) and not (result.reliable or include_doubtful):
             left_out.append(clip.name)

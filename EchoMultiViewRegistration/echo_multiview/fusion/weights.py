@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..filters import blur, blur_inside
-from ..poses import Floats
+from ..grid import Floats
 
 LATTICE_VOXEL = 3.0  # mm for an adult heart, like every length here
 _FEATHER_SIGMA = 7.0
@@ -37,7 +37,7 @@ def feather(sketch: Sketch, spacing: Floats) -> Tensor:
 
 
 def blend(feathers: list[Tensor], qualities: list[Tensor]) -> list[Tensor]:
-    """Both together. Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
+    """Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
     edges, logs = torch.stack(feathers), torch.stack(qualities).log()
     usual = (edges * logs).sum(0) / edges.sum(0)
     return [*(edges * ((logs - usual) * (1.3 * edges).clamp(max=1).square()).exp())]

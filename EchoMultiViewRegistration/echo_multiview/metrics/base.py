@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from ..devices import batch_size
+from ..grid import Floats
 from ..images import Image, frames_image
 from ..optimizers.base import Objective
 from ..pair import Pair
-from ..poses import Floats, Poses
+from ..poses import Poses
 from ..progress import Progress
 from ..sampler import voxel_points
 from ..settings import Settings

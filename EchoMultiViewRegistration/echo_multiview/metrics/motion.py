@@ -6,7 +6,8 @@ import numpy as np
 
 from ..correlation import Fit
 from ..devices import batch_size
-from ..poses import Floats, Poses
+from ..grid import Floats
+from ..poses import Poses
 from .base import Metric
 
 _COARSE_ABOVE = 2.0  # mm of precision

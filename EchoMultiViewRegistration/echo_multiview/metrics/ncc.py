@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..filters import blur
+from ..grid import Floats
 from ..images import Image, mask_image
-from ..poses import Floats, Poses
+from ..poses import Poses
 from ..tensors import to_array
 from .base import ImageMetric, Samples
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..grid import Floats
 from ..images import Image
-from ..poses import Floats
 from ..tensors import to_array
 from .base import ImageMetric, Samples
 

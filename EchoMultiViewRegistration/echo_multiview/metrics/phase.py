@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from ..grid import Grid
+from ..grid import Floats, Grid
 from ..images import Image
-from ..poses import Floats
 from ..sampler import all_points
 from ..tensors import to_tensor
 from ..timing import find_end_systole

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..grid import Floats
 from ..images import Image
-from ..poses import Floats
 from .base import ImageMetric, Samples
 
 

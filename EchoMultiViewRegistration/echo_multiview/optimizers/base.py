@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..poses import Floats, Poses, from_euler
+from ..grid import Floats
+from ..poses import Poses, from_euler
 from ..progress import Progress
 from ..settings import Settings
 

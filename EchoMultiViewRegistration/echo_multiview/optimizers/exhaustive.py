@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..poses import Floats
+from ..grid import Floats
 from ..progress import Progress
 from .base import Path, Problem
 

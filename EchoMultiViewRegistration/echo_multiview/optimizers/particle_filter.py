@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ..poses import Floats
+from ..grid import Floats
 from .base import Path, Problem
 
 _FIRST_SPREAD = 0.4  # of the limits
@@ -25,7 +25,8 @@ def optimize(problem: Problem) -> Path:
     # A tight cloud needs fewer particles, which pays for the more points that each is then scored on.
     counts = np.maximum(settings.particles * np.minimum(precisions / 8, 1), 8).astype(int)
     particles = random.normal(0, _FIRST_SPREAD, (counts[0], 6)) * limits
-    estimate, path = np.zeros(6), []
+    estimate: Floats = np.zeros(6)
+    path = []
     for iteration, (precision, count) in enumerate(zip(precisions, counts, strict=True)):
         problem.progress(iteration / settings.iterations)
         particles = (particles + random.normal(0, _NOISE * precision, particles.shape)).clip(-limits, limits)

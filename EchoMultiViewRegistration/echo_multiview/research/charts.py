@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from ..poses import Floats
+from ..grid import Floats
 from .landscape import STEPS
 
 Series = Mapping[str, Sequence[Any]]  # by method
@@ -24,7 +24,7 @@ def box_plots(measures: Mapping[str, Series]) -> bytes:
     ):
         values = [series.get(label, []) for label in labels]
         axes.boxplot(values, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
-        everything = np.concatenate(values)
+        everything: Floats = np.concatenate(values)
         if everything.min() > 0 and everything.max() > 30 * everything.min() and "(" in title:
             axes.set_xscale("log")
         axes.set_xlabel(title)
@@ -57,7 +57,7 @@ def scatter(points: Series, across: str, up: str) -> bytes:
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
     for number, (label, pairs) in enumerate(points.items()):
-        axes.scatter(*np.transpose(pairs), s=14, label=label, color=_colour(number))
+        axes.plot(*np.transpose(pairs), "o", markersize=4, label=label, color=_colour(number))
     axes.set(xlabel=across, ylabel=up)
     figure.legend(loc="outside right upper", fontsize=8, frameon=False)
     return _png(figure)

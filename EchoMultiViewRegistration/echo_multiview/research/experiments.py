@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from ..poses import Floats
+from ..grid import Floats
 from ..progress import Progress
 from ..registration import register
 from ..settings import Settings
@@ -78,7 +78,7 @@ _EXPERIMENTS = {
         ],
     ),
     "nonrigid": Experiment(
-        "The particle filter without and with a B-spline on images and masks. A bent run is scored at end-diastole alone.",
+        "The particle filter without and with a B-spline, which is scored at end-diastole alone.",
         _from_both_starts(
             *(f"{method},nonrigid={choice}" for method in _FILTERS for choice in ("off", "end-diastole"))
         ),
@@ -132,7 +132,8 @@ def _landscape(cases: Cases) -> str:
     costs = landscape(case.fixed, case.moving, register(case.fixed, case.moving), case.truth)
     basis = "auto's result" if case.truth is None else "the true pose"
     minima = "; ".join(f"{metric} at {_place_of_least(cost)}" for metric, cost in costs.items())
-    text = f"One plane of '{name}', aligned by {basis} and then set 20 mm apart along x. The least costs (x, y, angle): {minima}."
+    text = f"One plane of '{name}', aligned by {basis} and then set 20 mm apart along x. "
+    text += f"The least costs (x, y, angle): {minima}."
     return report.section("landscape", text, report.image(charts.landscapes(costs, TRUE_POSE), "Metric landscapes"))
 
 

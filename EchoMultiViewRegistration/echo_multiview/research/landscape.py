@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..clip import Clip
-from ..grid import Grid, Matrix, affine, transform_points
+from ..grid import Floats, Grid, Matrix, affine, transform_points
 from ..methods import METRICS, load
 from ..pair import Pair
-from ..poses import Floats, from_euler
+from ..poses import from_euler
 from ..progress import Progress
 from ..resampling import resample_frames
 from ..result import Result

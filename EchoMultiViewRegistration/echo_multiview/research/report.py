@@ -38,7 +38,8 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size
 th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; text-align: right; vertical-align: bottom }
 td { white-space: nowrap } th:first-child, td:first-child { text-align: left } .wide { overflow-x: auto }
 img { max-width: 100% } h2 { margin-top: 3rem; border-bottom: 2px solid #222 }
-figure { display: inline-block; width: 23.5rem; margin: .4rem .6rem .4rem 0; font-size: 13px } summary { cursor: pointer }
+figure { display: inline-block; width: 23.5rem; margin: .4rem .6rem .4rem 0; font-size: 13px }
+summary { cursor: pointer }
 """
 
 
@@ -48,9 +49,12 @@ def write_report(
     """``trials`` are by experiment."""
     listed = f"<h2>Not run</h2><ul>{''.join(f'<li>{escape(fault)}' for fault in faults)}</ul>" if faults else ""
     page = (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>Echo registration report</title><style>{_STYLE}</style>'
-        f"<h1>Echo registration report</h1><p>{escape(cases.source)} A failure is a target registration error (TRE) over "
-        "10 mm or a rotation error over 10°. NCC is squared, and taken over the overlap. Dice and NCC are means over the "
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Echo '
+        f"registration report</title><style>{_STYLE}</style>"
+        f"<h1>Echo registration report</h1><p>{escape(cases.source)} A "
+        "failure is a target registration error (TRE) over "
+        "10 mm or a rotation error over 10°. NCC is squared, "
+        "and taken over the overlap. Dice and NCC are means over the "
         f"frames that have masks. For research, not for diagnosis.</p>{listed}{''.join(sections)}</html>"
     )
     named = [
@@ -144,7 +148,8 @@ def _percentiles(trials: list[Trial]) -> str:
     def gain(trial: Trial) -> float:
         return trial.values["whole_dice_after"] - trial.values["whole_dice_before"]
 
-    rows, overlays = [], []
+    rows: list[list[str]] = []
+    overlays: list[str] = []
     for method, group in _by_method(trials, lambda trial: trial).items():
         ranked = sorted(group, key=gain)
         chosen = {name: ranked[round(share / 100 * (len(ranked) - 1))] for name, share in _PERCENTILES.items()}
@@ -152,7 +157,8 @@ def _percentiles(trials: list[Trial]) -> str:
             [method, *(f"{gain(each):+.3f} to {each.values['whole_dice_after']:.3f}" for each in chosen.values())]
         )
         figures = "".join(
-            f"<figure>{image(each.picture, 'Overlay before and after', 'jpeg')}<figcaption>{name}: {escape(each.pair)}</figcaption></figure>"
+            f"<figure>{image(each.picture, 'Overlay before and after', 'jpeg')}<figcaption>{name}: "
+            f"{escape(each.pair)}</figcaption></figure>"
             for name, each in chosen.items()
             if each.picture
         )
@@ -190,7 +196,10 @@ def _tests(measure: str, series: charts.Series) -> str:
         ]
         for number, method in enumerate(series)
     ]
-    text = f"Kruskal-Wallis: H({len(groups) - 1}) = {statistic:.1f}, p = {p:.2g}. Dunn's tests, with Bonferroni's correction:"
+    text = (
+        f"Kruskal-Wallis: H({len(groups) - 1}) = {statistic:.1f}, p = {p:.2g}. "
+        "Dunn's tests, with Bonferroni's correction:"
+    )
     return f"<h3>Do the methods differ in {escape(measure)}?</h3><p>{text}</p>" + _table(
         ["", *map(str, range(1, len(groups)))], rows
     )

@@ -56,7 +56,7 @@ def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) ->
         step = progress.item(number, len(cases.loaders), name)
         try:
             case = load()
-            masks = {"fixed_mask": case.fixed_mask, "moving_mask": case.moving_mask}
+            masks: dict[str, Any] = {"fixed_mask": case.fixed_mask, "moving_mask": case.moving_mask}
             evaluate = Evaluator(case.fixed, case.moving, truth=case.truth, landmarks=case.landmarks, **masks)
         except InputError as error:
             faults.append(f"{name}: {error}")

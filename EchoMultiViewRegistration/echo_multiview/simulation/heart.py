@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from ..grid import Grid
+from ..grid import Floats, Grid
 from ..tensors import to_tensor
 
 CHEST = Grid.from_geometry((104, 100, 108), spacing=2.0, origin=(-122, -99, -36))
@@ -38,7 +38,7 @@ class Heart:
         self.tissues = self._build_tissues()
 
     @property
-    def centre(self) -> NDArray[np.float64]:
+    def centre(self) -> Floats:
         return np.array([0, 0, 0.6 * self.length])
 
     def displacements(self, points: Tensor) -> Tensor:
@@ -115,7 +115,7 @@ class Heart:
         return functional.interpolate(knots[None, None], CHEST.shape, mode="trilinear", align_corners=True)[0, 0]
 
 
-def contraction(phase: ArrayLike, systole: float) -> NDArray[np.float64]:
+def contraction(phase: ArrayLike, systole: float) -> Floats:
     """0 at end-diastole and 1 at end-systole; then rapid filling, diastasis and the atrial kick."""
     rest = 1 - systole
     times = [0, systole, systole + 0.42 * rest, systole + 0.7 * rest, 1]
@@ -125,7 +125,7 @@ def contraction(phase: ArrayLike, systole: float) -> NDArray[np.float64]:
     return start + (end - start) * (1 - np.cos(np.pi * part)) / 2
 
 
-def valve_opening(phase: ArrayLike, systole: float) -> NDArray[np.float64]:
+def valve_opening(phase: ArrayLike, systole: float) -> Floats:
     """0 when the inflow valves are shut and 1 when wide open: the E wave, then the A wave."""
     filling = (np.mod(phase, 1) - systole) / (1 - systole)
     return np.interp(filling, [0.04, 0.22, 0.55, 0.82, 0.98], [0, 1, 0.4, 0.8, 0])

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from ..clip import Clip
-from ..grid import Grid, Matrix, affine, transform_points
+from ..grid import Floats, Grid, Matrix, affine, transform_points
 from ..poses import from_euler
 from ..resampling import resample_frames
 from .study import SimulatedView
@@ -18,15 +18,15 @@ from .study import SimulatedView
 def random_pose(random: np.random.Generator, centre: ArrayLike = 0.0, shift: float = 30.0) -> Matrix:
     """Any orientation about ``centre``, and up to ``shift`` mm along each axis."""
     rotation = Rotation.from_quat(random.normal(size=4)).as_matrix()
-    return affine(rotation, centre + random.uniform(-shift, shift, 3)) @ affine(shift=np.negative(centre))
+    return affine(rotation, np.add(centre, random.uniform(-shift, shift, 3))) @ affine(shift=np.negative(centre))
 
 
-def cut(clip: Clip, normal: NDArray[np.float64], beyond: float) -> Clip:
+def cut(clip: Clip, normal: Floats, beyond: float) -> Clip:
     """Blank what lies further than ``beyond`` along ``normal``."""
     return replace(clip, frames=clip.frames * (heights(clip.grid, normal) <= beyond))
 
 
-def heights(grid: Grid, normal: NDArray[np.float64]) -> NDArray[np.float64]:
+def heights(grid: Grid, normal: Floats) -> Floats:
     """How far along ``normal`` each voxel lies."""
     per_i, per_j, per_k, origin = normal @ grid.index_to_world[:3]
     k, j, i = np.ogrid[: grid.shape[0], : grid.shape[1], : grid.shape[2]]

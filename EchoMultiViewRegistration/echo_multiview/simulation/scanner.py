@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ..filters import blur
-from ..grid import Grid, Matrix
+from ..grid import Floats, Grid, Matrix
 from ..sampler import Sampler, all_points, homogeneous
 from ..tensors import CPU, to_array, to_tensor
 from .heart import CHEST, Heart, contraction, valve_opening
@@ -27,7 +27,7 @@ class Sector:
     half_angles: tuple[float, float]  # radians, towards x and y
 
     @property
-    def box(self) -> NDArray[np.float64]:
+    def box(self) -> Floats:
         return self.depth * np.array([*2 * np.sin(self.half_angles), 1])
 
     def grid(self, spacing: ArrayLike, size: ArrayLike) -> Grid:
@@ -46,7 +46,7 @@ def scan(
     probe_to_heart: Matrix,
     sector: Sector,
     grid: Grid,
-    phases: NDArray[np.float64],
+    phases: Floats,
     haze: float,
     random: np.random.Generator,
 ) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
@@ -63,7 +63,7 @@ def _sweep(
     heart: Heart,
     probe_to_heart: Matrix,
     beams: Grid,
-    phases: NDArray[np.float64],
+    phases: Floats,
     haze: float,
     random: np.random.Generator,
 ) -> tuple[Tensor, Tensor]:
