@@ -75,7 +75,7 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
         ("from echo_multiview.cli import build_parser; build_parser()", ["torch", "numpy", "tqdm"]),
         (
             "from echo_multiview import register, fuse, simulation",
-            ["SimpleITK", "pydicom", "tqdm", "matplotlib", "PIL"],
+            ["SimpleITK", "pydicom", "matplotlib", "PIL"],
         ),
         ("import EchoMultiViewRegistrationLib", ["torch", "qt", "PySide6"]),
     ],

@@ -1,9 +1,11 @@
 """Whether a result can be trusted, and what to try if not. One check serves every method.
 
-The thresholds were set on generated cases, right and wrong; docs/methods.md gives their measured limits.
+The thresholds were set on generated cases, right and wrong; docs/benchmarks.md gives their record on others.
 """
 
 from __future__ import annotations
+
+import math
 
 from .evidence import Evidence
 from .pair import Pair
@@ -12,6 +14,7 @@ from .poses import Poses, degrees_between, shift_between
 _LEAST_AGREEMENT = 0.71
 _RIVAL_PENALTY = 0.1
 _AMPLE_OVERLAP, _SMALL_OVERLAP_PENALTY = 0.42, 0.2  # below that, chance fits come easier
+_LEAST_OVERLAP = 0.14  # a sliver can fit perfectly by chance
 _MOST_DRIFT, _MOST_GAIN = 4.0, 0.12
 _TELLING_STRETCH, _TELLING_MIRROR = 0.06, 1.15
 _NOTHING_ALIKE = 0.58
@@ -27,6 +30,8 @@ def doubt(evidence: Evidence) -> str | None:
             "check that both are of one heart, and that no axis is flipped."
         )
     needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
+    if evidence.overlap < _LEAST_OVERLAP:
+        needed = math.inf
     bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
     if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror - 1) >= needed and not bends:
         return None

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import hard_cases
 from echo_multiview import register, register_views, registration
+from echo_multiview.evidence import Evidence
 from echo_multiview.grid import affine
 from echo_multiview.poses import from_euler
+from echo_multiview.verdict import doubt
 from shared_data import error
 
 
@@ -62,3 +66,9 @@ def test_each_view_is_prepared_once(study, monkeypatch):
     monkeypatch.setattr(registration, "View", lambda clip, *rest: prepared.append(clip.name) or real(clip, *rest))
     register_views([view.clip for view in study])
     assert prepared == ["apical", "offaxis1", "parasternal"]
+
+
+def test_a_sliver_is_doubtful_however_well_it_fits():
+    perfect = Evidence(agreement=0.99, rival=0, mirror=0, drift=0.1, gain=0, stretch=0, overlap=0.5)
+    assert doubt(perfect) is None
+    assert "share too little (8%)" in doubt(replace(perfect, overlap=0.08))

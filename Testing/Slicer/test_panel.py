@@ -183,6 +183,7 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
     reopened = Panel(RegistrationLogic(again.scene))
     try:
         assert again.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+        reopened.fixed_box.currentNodeIDChanged.emit("")  # as Slicer's box does when its list is rebuilt
         APP.processEvents()
         fixed, (moving,) = reopened.fixed_box.currentNode(), reopened.moving_box.checkedNodes()
         assert displayed_error(study[0], study[2], fixed, moving) == pytest.approx(saved_error, abs=0.01)

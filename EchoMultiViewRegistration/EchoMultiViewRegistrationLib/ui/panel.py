@@ -40,17 +40,15 @@ class Panel:
         self.job: Job | None = None
         self._is_busy = True  # editing or refreshing, so that the signals this causes are ignored
         self._build()
-        self._observers = [
-            (scene, scene.AddObserver(event, self._on_scene_change))
-            for event in (scene.EndImportEvent, scene.EndCloseEvent, scene.NodeRemovedEvent)
+        self._is_loading = False
+        watched = [
+            (scene, scene.StartImportEvent, self._on_start_loading),
+            (scene, scene.StartCloseEvent, self._on_start_closing),
+            (scene, scene.EndBatchProcessEvent, self._refresh_soon),
+            (scene, scene.NodeRemovedEvent, self._refresh_soon),
+            (self.parameters.node, vtk.vtkCommand.ModifiedEvent, self._refresh_soon),
         ]
-        self._observers.append((scene, scene.AddObserver(scene.StartCloseEvent, lambda *_: self._stop())))
-        self._observers.append(
-            (
-                self.parameters.node,
-                self.parameters.node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._on_scene_change),
-            )
-        )
+        self._observers = [(subject, subject.AddObserver(event, callback)) for subject, event, callback in watched]
         self._is_busy = False
         self.refresh()
 
@@ -96,6 +94,7 @@ class Panel:
         self.widget.setLayout(layout)
 
     def refresh(self) -> None:
+        self._is_loading = self._is_loading and self.logic.scene.IsBatchProcessing()
         self._edit(lambda: None)
 
     def leave(self) -> None:
@@ -118,7 +117,7 @@ class Panel:
         self._run(lambda: sample.start_loading(self.logic.scene), choose)
 
     def _edit(self, change: Action) -> None:
-        if self._is_busy or self.logic.scene.IsBatchProcessing():
+        if self._is_busy or self._is_loading or self.logic.scene.IsBatchProcessing():
             return
         self._is_busy = True
         try:
@@ -162,7 +161,14 @@ class Panel:
     def _store_views(self) -> None:
         self.parameters.set_views(self.fixed_box.currentNode(), [*self.moving_box.checkedNodes()])
 
-    def _on_scene_change(self, *_: object) -> None:
+    def _on_start_loading(self, *_: object) -> None:
+        # The node boxes reset themselves as loading ends, which must not be taken for the user's choice.
+        self._is_loading = True
+
+    def _on_start_closing(self, *_: object) -> None:
+        self._stop()
+
+    def _refresh_soon(self, *_: object) -> None:
         # Later, since a node that is being removed may still be referred to, and listed.
         qt.QTimer.singleShot(0, self.refresh)
 

@@ -69,7 +69,7 @@ def simulated_cases(subjects: int) -> Cases:
     loaders = {
         f"subject {s} {_NEAR_WINDOWS[view]}": partial(load, s, view) for s in range(subjects) for view in (1, 2, 3)
     }
-    return Cases(f"The clips are simulated: {subjects} subjects, with three pairs each.", {**loaders})
+    return Cases(f"The clips are {len(loaders)} simulated pairs, three to a subject.", {**loaders})
 
 
 def table_cases(table: Path, entries: list[Entry]) -> Cases:

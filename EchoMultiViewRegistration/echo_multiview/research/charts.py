@@ -27,6 +27,7 @@ def box_plots(measures: Mapping[str, Series]) -> bytes:
         everything: Floats = np.concatenate(values)
         if everything.min() > 0 and everything.max() > 30 * everything.min() and "(" in title:
             axes.set_xscale("log")
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set_xlabel(title)
         axes.grid(axis="x", alpha=0.3)
     axes.set_yticks(range(1, len(labels) + 1), labels)
