@@ -53,14 +53,17 @@ class Pair:
 
     @property
     def phases(self) -> Floats:
-        """Evenly over a beat, as many as the faster clip has frames in one."""
-        count = 1 if self.is_still else round(max(self.fixed_timing.beat_frames, self.moving_timing.beat_frames))
+        """Evenly over a beat, as many as the faster clip has frames in one; or the one that a still view shows."""
+        if self.is_still:
+            return self.moving_timing.phase([0.0]) if self.moving.survey.is_still else np.zeros(1)
+        count = round(max(self.fixed_timing.beat_frames, self.moving_timing.beat_frames))
         return np.arange(count) / count
 
     @cached_property
     def features(self) -> tuple[Features, Features]:
         fixed, moving = (
-            view.still_features(timing) if self.is_still else view.motion_features for view, timing in self.sides
+            view.still_features(timing, self.phases[0]) if self.is_still else view.motion_features
+            for view, timing in self.sides
         )
         return fixed, moving
 

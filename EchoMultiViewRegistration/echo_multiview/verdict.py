@@ -16,7 +16,7 @@ _RIVAL_PENALTY = 0.1
 _AMPLE_OVERLAP, _SMALL_OVERLAP_PENALTY = 0.42, 0.2  # below that, chance fits come easier
 _LEAST_OVERLAP = 0.14  # a sliver can fit perfectly by chance
 _MOST_DRIFT, _MOST_GAIN = 4.0, 0.12
-_TELLING_STRETCH, _TELLING_MIRROR = 0.06, 1.15
+_TELLING_STRETCH, _TELLING_MIRROR = 0.06, 0.75
 _NOTHING_ALIKE = 0.58
 # Half a failure, so that with the search's own error a result is still short of one.
 _FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
@@ -26,14 +26,14 @@ def doubt(evidence: Evidence) -> str | None:
     """What is wrong with the best pose that the search found, if anything."""
     if evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP and evidence.agreement > _NOTHING_ALIKE:
         return (
-            "A mirror image of the moving view fits better; "
+            "A mirror image of the moving view fits about as well; "
             "check that both are of one heart, and that no axis is flipped."
         )
     needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
     if evidence.overlap < _LEAST_OVERLAP:
         needed = math.inf
     bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
-    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror - 1) >= needed and not bends:
+    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror) >= needed and not bends:
         return None
     if abs(evidence.stretch) > _TELLING_STRETCH and evidence.overlap > _AMPLE_OVERLAP:
         size = "larger" if evidence.stretch > 0 else "smaller"

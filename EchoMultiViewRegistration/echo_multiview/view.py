@@ -66,9 +66,9 @@ class View:
     def motion_features(self) -> Features:
         return Features(self._harmonics, self._inside, self._block_grid(self.grid))
 
-    def still_features(self, timing: Timing) -> Features:
-        """Of the end-diastolic frame alone, for when this view or the other shows no motion."""
-        frame = nearest_frame(self.places, timing, 0.0)
+    def still_features(self, timing: Timing, phase: float) -> Features:
+        """Of the frame at that phase alone, for when this view or the other shows no motion."""
+        frame = nearest_frame(self.places, timing, phase)
         if frame not in self._still_features:
             is_frozen = self.survey.is_still and len(self.places) > 2  # so its mean is that frame, with less noise
             volume = self._harmonics[:1] if is_frozen else self._mix_frames(np.eye(len(self.places))[[frame]])[0]

@@ -52,7 +52,7 @@ def robustness():
 
 def verdict():
     random, outcomes = np.random.default_rng(1), {}
-    for other, views in itertools.pairwise(fresh_subjects(700, 6)):
+    for other, views in itertools.pairwise(fresh_subjects(800, 6)):
         for first, second in NEAR + FAR:
             fixed, moving = views[first], views[second]
             shared = random.choice([0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0])

@@ -6,7 +6,7 @@ import pytest
 from echo_multiview import Mask, Timing, register
 from echo_multiview.simulation import simulate_study
 from echo_multiview.timing import beats_between, frame_places, frame_weights
-from hard_cases import retimed
+from hard_cases import retimed, with_frames
 from shared_data import error
 
 
@@ -74,3 +74,11 @@ def test_nearest_and_smooth_frames_use_all_whole_beats():
     places, timing = np.arange(10.0), Timing(4, 1)
     assert frame_weights(places, timing, 0.3)[0].tolist() == [0, 0, 0.5, 0, 0, 0, 0.5, 0, 0, 0]
     np.testing.assert_allclose(frame_weights(places[:4], timing, 0.6, smooth=True)[0], [0.4, 0, 0, 0.6])
+
+
+def test_a_single_volume_at_end_systole_is_matched_to_that_phase(study):
+    systole = with_frames(study[2], study[2].clip.frames[[round(0.38 * len(study[2].clip.frames))]])
+    found = register(study[0].clip, systole.clip)
+    assert found.reliable
+    assert error(study[0], systole, found.moving_to_fixed).tre < 3
+    assert beats_between(found.moving_timing.phase(0), 0.38) < 0.25
