@@ -77,6 +77,7 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
             "from echo_multiview import register, fuse, simulation",
             ["SimpleITK", "pydicom", "matplotlib", "PIL"],
         ),
+        ("import echo_multiview.commands.reading", ["torch", "pydicom"]),
         ("import EchoMultiViewRegistrationLib", ["torch", "qt", "PySide6"]),
     ],
 )

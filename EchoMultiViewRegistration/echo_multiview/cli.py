@@ -54,10 +54,13 @@ def _sample(arguments: argparse.Namespace) -> int:
 
 
 def _run_job(job: Job, folder: Path) -> int:
+    from .commands.reading import Study
+
+    study = Study.read(job)
     from .commands.register import run
 
     with _progress_bar() as progress:
-        record = run(job, folder, progress)
+        record = run(job, study, folder, progress)
     for view in record["views"]:
         print(f"{view['name']}: {'reliable' if view['reliable'] else 'DOUBTFUL'}.", view["reason"], *view["notes"])
         print(

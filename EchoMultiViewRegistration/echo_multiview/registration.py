@@ -197,8 +197,9 @@ def _align(
         first_and_last = metric.scores(np.stack([pair.to_pose(before), searched]))
         scores = np.insert(first_and_last, 1, found.scores[1:])
     else:
+        scores = metric.scores(pair.to_pose(before)[None], _REPORTED_PRECISION)  # which also prepares the images
         path = _optimize(metric, first, settings, progress.part(0.4 * rigid_part, rigid_part))
-        scores = metric.scores(np.stack([pair.to_pose(before), *path]), _REPORTED_PRECISION)
+        scores = np.append(scores, metric.scores(np.stack(path), _REPORTED_PRECISION))
 
     matrices = [anchor_to_fixed @ pair.to_world(pose) for pose in path]
     pose = with_fixed.to_pose(matrices[-1])

@@ -67,7 +67,7 @@ class Sampler:
 
 def homogeneous(points: Tensor) -> Tensor:
     """(3, P) to (4, P)."""
-    return functional.pad(points, (0, 0, 0, 1), value=1.0)
+    return torch.cat([points, points.new_ones(1, points.shape[1])])
 
 
 def voxel_points(grid: Grid, flat_indices: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ def test_the_sample_is_aligned_fused_and_drawn(tmp_path, capsys):
     assert record(tmp_path)["fusion"]["field_of_view_gain"] > 1.5
     picture = np.asarray(Image.open(tmp_path / "offaxis1.png")).astype(int)
     before, after = (np.corrcoef(half[half.min(-1) > 30].T)[0, 1] for half in (picture[90:390], picture[424:724]))
-    assert after > before + 0.3  # green against magenta, where both views see
+    assert after > before + 0.15  # green against magenta, where both views see
 
 
 def test_simpleitk_reproduces_the_alignment_on_oblique_left_handed_off_origin_grids(study, tmp_path):

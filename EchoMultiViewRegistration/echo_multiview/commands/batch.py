@@ -75,11 +75,12 @@ def run(entries: list[Entry], table: Path, folder: Path, runner: Runner, progres
 
 def run_study(job: Job, folder: Path) -> Outcome:
     """What a worker does. It never raises."""
-    from . import register  # only workers need torch
+    from . import reading, register  # only workers need SimpleITK and torch
 
     try:
         remove_drafts(folder)
-        return register.run(job, folder, Progress(), {"fingerprint": _fingerprint(job)})
+        extra = {"fingerprint": _fingerprint(job)}  # first, so that a file that changes while it is read is done again
+        return register.run(job, reading.Study.read(job), folder, Progress(), extra)
     except InputError as error:
         return str(error)
     except Exception as error:

@@ -3,73 +3,45 @@
 from __future__ import annotations
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
-from ..clip import Clip, Mask
+from ..clip import Clip
 from ..devices import run_on_device
-from ..files.clips import read_sequence
-from ..files.masks import read_mask
-from ..files.names import distinct, existing
 from ..files.output import whole_folder
 from ..files.record import RESULT_FILE, files_of, read_record, study_record
 from ..files.sequences import write_frames
-from ..files.transforms import read_transform, write_transform
+from ..files.transforms import write_transform
 from ..fusion.fusion import Fusion
-from ..grid import Matrix
-from ..limits import check_view_count
 from ..pictures import draw_fusion, draw_result
 from ..progress import Progress
 from ..registration import register_views
 from ..resampling import resample_frames
 from ..result import Result
-from ..settings import Settings
-from ..timing import Timing, nearest_frame
-from .job import Job, ViewFiles
-
-_OUR_NAMES = ["field-of-view"]
+from ..timing import nearest_frame
+from .job import Job
+from .reading import Study
 
 
-@dataclass(frozen=True)
-class Study:
-    """A job's files, read."""
-
-    clips: list[Clip]
-    masks: list[Mask | None]
-    timings: list[Timing | None]
-    starts: list[str | Matrix]
-
-    @classmethod
-    def read(cls, job: Job) -> Study:
-        check_view_count(len(job.views))
-        for path in job.inputs:
-            existing(path)
-        starts = [read_transform(view.start) if isinstance(view.start, Path) else view.start for view in job.views[1:]]
-        # Decompression takes most of the time, and releases the GIL.
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            clips = [
-                *pool.map(lambda view: read_sequence(view.clip, spacing=view.spacing, planar=job.planar), job.views)
-            ]
-            masks = [*pool.map(_read_mask, job.views)]
-        names = distinct([clip.name for clip in clips[1:]], _OUR_NAMES)
-        clips[1:] = [replace(clip, name=name) for clip, name in zip(clips[1:], names, strict=True)]
-        return cls(clips, masks, [Timing(*view.timing) if view.timing else None for view in job.views], starts)
-
-    def register(self, settings: Settings, progress: Progress) -> list[Result]:
-        inputs: dict[str, Any] = {"start": self.starts, "masks": self.masks, "timings": self.timings}
-        return register_views(self.clips, **inputs, progress=progress.as_callback, **asdict(settings))
-
-
-def run(job: Job, folder: Path, progress: Progress, extra: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Write all of a study's outputs or none, and return what ``result.json`` holds, with ``extra`` added to it."""
-    progress.part(0, 0, "Reading")()
-    study = Study.read(job)
+def run(
+    job: Job, study: Study, folder: Path, progress: Progress, extra: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Write all outputs or none, and return what ``result.json`` holds, with ``extra`` added to it."""
     fixed, *moving = study.clips
-    results = study.register(job.settings, progress.part(0.1, 0.3 if job.fuse else 0.8))
+    report = progress.part(0, 0.3 if job.fuse else 0.8).as_callback
+    results = register_views(
+        study.clips,
+        start=study.starts,
+        masks=study.masks,
+        timings=study.timings,
+        progress=report,
+        **asdict(job.settings),
+    )
     record = study_record(fixed.name, results) | (extra or {})
     # A fused or resampled clip of an earlier run must not pass for this one's.
     ours = ("fused.seq.nrrd", "field-of-view.png", *(f"{result.name}." for result in results))
@@ -86,12 +58,6 @@ def run(job: Job, folder: Path, progress: Progress, extra: dict[str, Any] | None
             record["fusion"]["notes"] = [*notes]
         (scratch / RESULT_FILE).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
     return record
-
-
-def _read_mask(view: ViewFiles) -> Mask | None:
-    if view.mask is None:
-        return None
-    return read_mask(view.mask, label=view.mask_label, frame=view.mask_frame, spacing=view.spacing)
 
 
 def _write_view(job: Job, fixed: Clip, moving: Clip, result: Result, folder: Path) -> list[str]:
@@ -115,7 +81,7 @@ def _write_fusion(
     fusion = Fusion(clips, results, str(job.fuse), job.include_doubtful, device, progress)
     end_diastole = nearest_frame(fixed.places, results[0].fixed_timing, 0.0)
 
-    def frames() -> Any:
+    def frames() -> Iterator[NDArray[Any]]:
         for number, frame in enumerate(fusion.frames()):
             if number == end_diastole:
                 shown.append(Clip(frame[None], fusion.grid))

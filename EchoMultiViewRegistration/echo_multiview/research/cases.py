@@ -83,7 +83,7 @@ def table_cases(table: Path, entries: list[Entry]) -> Cases:
 
 
 def _load(entry: Entry) -> Case:
-    from ..commands.register import Study  # simulated cases need no SimpleITK
+    from ..commands.reading import Study  # simulated cases need no SimpleITK
     from ..files.transforms import read_transform
 
     if entry.job is None:
