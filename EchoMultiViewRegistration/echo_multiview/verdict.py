@@ -24,16 +24,12 @@ _FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
 
 def doubt(evidence: Evidence) -> str | None:
     """What is wrong with the best pose that the search found, if anything."""
-    if evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP and evidence.agreement > _NOTHING_ALIKE:
-        return (
-            "A mirror image of the moving view fits about as well; "
-            "check that both are of one heart, and that no axis is flipped."
-        )
     needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
     if evidence.overlap < _LEAST_OVERLAP:
         needed = math.inf
     bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
-    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror) >= needed and not bends:
+    mirrors = evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP
+    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror) >= needed and not (bends or mirrors):
         return None
     if abs(evidence.stretch) > _TELLING_STRETCH and evidence.overlap > _AMPLE_OVERLAP:
         size = "larger" if evidence.stretch > 0 else "smaller"
@@ -50,6 +46,8 @@ def doubt(evidence: Evidence) -> str | None:
             "Parts of the overlap disagree on the pose; check that the views are of one heart and overlap well, "
             "that neither is mirrored, and that their spacing is right."
         )
+    if mirrors:
+        return "A mirror image of the moving view fits about as well; check that no axis is flipped."
     if evidence.agreement >= needed:
         return "A quite different pose fits almost as well; check that neither view is mirrored, or add a view."
     return "The views agree only weakly; check the overlay, or record the noisier view again."
