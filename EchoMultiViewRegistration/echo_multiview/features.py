@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .filters import blur, blur_inside, erode
 from .grid import Grid
 from .sampler import Sampler, voxel_points
-from .tensors import to_tensor
 
 FEATURE_VOXEL = 4.0  # mm, like every length here
 _BACKGROUND_SIGMA = 7.0
@@ -35,13 +33,8 @@ class Level:
         # In this order the first few are spread over the whole view too.
         order = (telling * 40503 % 65536).argsort(stable=True)
         self.points = voxel_points(grid, telling[order])
-        steps = np.tile(np.eye(4), (7, 1, 1))
-        steps[1:, :3, 3] = np.concatenate([grid.index_to_world[:3, :3].T, -grid.index_to_world[:3, :3].T])
-        around = self.sampler.nearest(to_tensor(steps, features.device), self.points)
-        around[..., -1] = 0
-        self.values = around[0]
-        to_gradient = to_tensor(np.linalg.inv(grid.index_to_world[:3, :3]).T / 2, features.device)
-        self.gradient = (to_gradient @ (around[1:4] - around[4:]).flatten(1)).view(3, *self.values.shape)
+        self.values, self.gradient = self.sampler.with_slopes(self.points)
+        self.values[:, -1] = self.gradient[..., -1] = 0
 
 
 class Features:

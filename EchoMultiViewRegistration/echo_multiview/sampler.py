@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .devices import batch_size
 from .grid import Grid
-from .tensors import to_tensor
+from .tensors import to_tensor, transposed
 
 
 class Sampler:
@@ -24,7 +24,8 @@ class Sampler:
         depth, height, width = (n + 2 for n in grid.shape)
         table = channels[0].new_zeros(depth, height, width, len(channels))
         for first in range(0, depth - 2, step := batch_size(table.device, table[0].numel())):
-            table[1:-1, 1:-1, 1:-1][first : first + step] = torch.stack([c[first : first + step] for c in channels], -1)
+            slab = torch.stack([channel[first : first + step] for channel in channels])
+            table[1:-1, 1:-1, 1:-1][first : first + step] = slab.movedim(0, -1)
         self._table = table.flatten(0, 2)
         self._row, self._slice = width, width * height
         device = table.device
@@ -43,18 +44,28 @@ class Sampler:
         x, y, z = torch.stack([1 - upper, upper], 1)
         weights = (z[:, None, None] * (y[:, None] * x)).flatten(0, 2)
         rows = self._rows(base)[:, None] + self._corners
-        # Stacking the rows transposes twice as fast as copying a transposed view.
-        bags = functional.embedding_bag(rows, self._table, per_sample_weights=torch.stack([*weights], 1), mode="sum")
+        bags = functional.embedding_bag(rows, self._table, per_sample_weights=transposed(weights), mode="sum")
         return bags.view(len(poses), points.shape[1], self._table.shape[1])
 
     def nearest(self, poses: Tensor, points: Tensor) -> Tensor:
-        """The same from the nearest voxel: five times faster, and enough for a smooth volume."""
+        """The same from the nearest voxel, which is enough for a smooth volume."""
         values = self._table.index_select(0, self._rows(self._indices(poses, points).round_()))
         return values.view(len(poses), points.shape[1], self._table.shape[1])
 
     def at(self, points: Tensor) -> Tensor:
         """Values (P, C) at the points themselves."""
         return self(torch.eye(4, device=points.device)[None], points)[0]
+
+    def nearest_at(self, points: Tensor) -> Tensor:
+        return self.nearest(torch.eye(4, device=points.device)[None], points)[0]
+
+    def with_slopes(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """At centres of voxels: the values (P, C), and their central differences (3, P, C) per millimetre."""
+        axes, steps = self.grid.index_to_world[:3, :3], np.tile(np.eye(4), (7, 1, 1))
+        steps[1:, :3, 3] = np.concatenate([axes.T, -axes.T])
+        around = self.nearest(to_tensor(steps, points.device), points)
+        per_millimetre = to_tensor(np.linalg.inv(axes).T / 2, points.device)
+        return around[0], (per_millimetre @ (around[1:4] - around[4:]).flatten(1)).view(3, *around.shape[1:])
 
     def _indices(self, poses: Tensor, points: Tensor) -> Tensor:
         to_index = (self._to_index @ poses).transpose(0, 1).reshape(-1, 4)

@@ -31,3 +31,8 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     if tensor.dtype == torch.bool:
         return to_array(tensor.to(torch.uint8)).view(np.bool_)
     return np.from_dlpack(tensor.cpu().contiguous()).copy()
+
+
+def transposed(matrix: Tensor) -> Tensor:
+    """A contiguous transpose. The extra axis avoids torch's own path for matrices, which is slow on narrow ones."""
+    return matrix[None].mT.contiguous()[0]

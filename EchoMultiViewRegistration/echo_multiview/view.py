@@ -77,7 +77,7 @@ class View:
 
     def sees(self, points: Tensor) -> Tensor:
         """Whether each of the homogeneous points lies in the sector."""
-        return self._sector_sampler.nearest(torch.eye(4, device=self.device)[None], points)[0, :, 0].bool()
+        return self._sector_sampler.nearest_at(points)[:, 0].bool()
 
     def drawing(self, number: int) -> Sampler:
         """Of one of the mask's drawings, cropped to what is drawn."""
