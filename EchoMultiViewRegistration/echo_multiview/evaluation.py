@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,11 @@ class PoseError:
     @property
     def failed(self) -> bool:
         return self.tre > FAILURE_MM or self.rotation > FAILURE_DEGREES
+
+    @property
+    def failed_at_centre(self) -> bool:
+        """The first paper's rule, which takes the translation in place of the TRE."""
+        return self.translation > FAILURE_MM or self.rotation > FAILURE_DEGREES
 
 
 class KnownPose:
@@ -100,6 +106,7 @@ class Evaluator:
             View(clip, first_look, common_scale(surveys), CPU, mask=mask)
             for clip, first_look, mask in zip((fixed, moving), surveys, (fixed_mask, moving_mask), strict=True)
         ]
+        self._known: dict[Hashable, Similarity] = {}  # every method has the same "before", and paths repeat poses
         self._images: dict[tuple[int, int], tuple[Tensor, Tensor, Sampler]] = {}
 
     def __call__(self, result: Result) -> Evaluation:
@@ -128,11 +135,19 @@ class Evaluator:
         )
 
     def _compare(self, pair: Pair, frame: int, matrix: Matrix, deformation: Deformation | None = None) -> Similarity:
+        if deformation is not None:
+            return self._measure(pair, frame, matrix, deformation)
+        key = pair.fixed_timing, pair.moving_timing, frame, matrix.tobytes()
+        if key not in self._known:
+            self._known[key] = self._measure(pair, frame, matrix, None)
+        return self._known[key]
+
+    def _measure(self, pair: Pair, frame: int, matrix: Matrix, deformation: Deformation | None) -> Similarity:
         phase, pose = float(pair.fixed_timing.phase(pair.fixed.places[frame])), pair.to_pose(matrix)
         frames = frame, nearest_frame(pair.moving.places, pair.moving_timing, phase)
         if frames not in self._images:
             fixed, moving = (
-                frames_image(view, np.eye(len(view.places))[[number]], Progress())
+                frames_image(view, np.eye(len(view.places))[[number]], Progress()).trimmed()
                 for view, number in zip(self._views, frames, strict=True)
             )
             voxels = fixed.sector.flatten().nonzero()[:, 0]
@@ -140,7 +155,7 @@ class Evaluator:
             self._images[frames] = voxel_points(fixed.grid, voxels), fixed.channels.flatten()[voxels], moving.sampler()
         points, values, sampler = self._images[frames]
         moved, seen = sampler.at(pair.carry(points, pose, deformation)).T
-        both = torch.stack([values, moved])[:, seen > 0.5]
+        both = torch.stack([values, moved]).index_select(1, (seen > 0.5).nonzero()[:, 0])
         ncc = float(both.corrcoef()[0, 1].nan_to_num() ** 2) if both.shape[1] > 2 else 0.0
         drawings = pair.drawings_at(phase)
         return Similarity(ncc, *(pair.dice(pose, drawings, deformation) if drawings else (None, None)))

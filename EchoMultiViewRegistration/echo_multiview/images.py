@@ -20,7 +20,7 @@ _SMOOTHING_SIGMA = 1.0  # mm
 
 @dataclass(frozen=True)
 class Image:
-    """Channels on a grid in a view's local frame. They can be trusted up to one voxel outside ``sector``."""
+    """Channels on a grid in a view's local frame."""
 
     channels: Tensor
     sector: Tensor
@@ -29,6 +29,10 @@ class Image:
     def sampler(self) -> Sampler:
         """Of the channels, then the sector."""
         return Sampler([*self.channels, self.sector], self.grid)
+
+    def trimmed(self) -> Image:
+        """Without the sector's outer voxels, which smoothing has mixed with the padding."""
+        return Image(self.channels, erode(self.sector.bool()).float(), self.grid)
 
     def blurred(self, sigma: float, step: int = 1) -> Image:
         sector = self.sector[::step, ::step, ::step]
@@ -54,10 +58,18 @@ def frames_image(view: View, weights: Floats, progress: Progress, voxel: float =
     return Image(channels.sub_(survey.darkest).div_(survey.brightest - survey.darkest), sector, grid)
 
 
+def sharp_sampler(view: View, weights: Floats) -> Sampler:
+    """Of one mix of the frames, on the clip's own voxels."""
+    return Sampler(
+        [view.survey.mix(view.clip.frames, weights, view.device) / (view.survey.brightest - view.survey.darkest)],
+        view.grid,
+    )
+
+
 def mask_image(view: View, drawing: int, voxel: float = 2.0) -> Image:
     _, grid, sector = _working_grid(view, voxel)
     inside = view.drawing(drawing).at(all_points(grid, view.device)).view(1, *grid.shape)
-    return Image(blur(inside, _SMOOTHING_SIGMA / grid.spacing), sector, grid)
+    return Image(blur(inside, _SMOOTHING_SIGMA / grid.spacing), sector, grid).trimmed()
 
 
 def _working_grid(view: View, voxel: float) -> tuple[Floats, Grid, Tensor]:
@@ -65,4 +77,4 @@ def _working_grid(view: View, voxel: float) -> tuple[Floats, Grid, Tensor]:
     skip = np.maximum(np.round(voxel / view.grid.spacing), 1).astype(int)
     grid = view.grid.part(0, skip, tuple(((view.grid.size - 1) // skip + 1)[::-1].tolist()))
     seen = view.sector if np.array_equal(skip, view.skip) else view.sees(all_points(grid, view.device))
-    return skip, grid, erode(seen.view(grid.shape)).float()
+    return skip, grid, seen.view(grid.shape).float()

@@ -113,8 +113,10 @@ class Pair:
             return 0.0, 0.0
         here = all_points(fixed.grid.part(low * skip, skip, tuple(size[::-1].tolist())), device)
         there = self.carry(here, pose, deformation)
-        first, second = fixed.at(here)[:, 0] > 0.5, moving.at(there)[:, 0] > 0.5
-        seen = self.fixed.sees(here) & self.moving.sees(there)
+        first, second = fixed.nearest_at(here)[:, 0] > 0.5, moving.at(there)[:, 0] > 0.5
+        either = (first | second).nonzero()[:, 0]
+        first, second = first[either], second[either]
+        seen = self.fixed.sees(here.index_select(1, either)) & self.moving.sees(there.index_select(1, either))
         return _dice(first & seen, second & seen), _dice(first, second)
 
     def carry(self, points: Tensor, pose: Poses, deformation: Deformation | None = None) -> Tensor:

@@ -19,6 +19,7 @@ from .grid import Matrix, rigid
 from .limits import check_view_count
 from .methods import METHODS, METRICS, OPTIMIZERS, load
 from .metrics.base import Metric
+from .nonrigid import refine
 from .optimizers.base import Problem
 from .pair import Pair
 from .placement import Placement, place_views
@@ -207,8 +208,6 @@ def _align(
     score_before, *score_history = (float(score) if np.isfinite(score) else None for score in scores)
     deformations = {}
     if settings.nonrigid != "off":
-        from .nonrigid import refine  # scipy's optimisers are slow to import
-
         deformations = refine(with_fixed, pose, settings, progress.part(rigid_part, 1, f"Bending {view.clip.name}"))
     dice, notes = _dice(with_fixed, with_fixed.to_pose(before), pose, deformations)
     return Result(

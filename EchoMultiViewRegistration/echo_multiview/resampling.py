@@ -47,13 +47,8 @@ class Source:
 
     def mix(self, weights: Floats, box: Box = _EVERYTHING) -> Tensor:
         """That mix of the frames; zero outside the sector."""
-        frames, survey = self.clip.frames, self.survey
-        mixed, *others = (
-            survey.without_nan(to_tensor(frames[n][box], self.device), frames) for n in np.flatnonzero(weights)
-        )
-        if others:
-            mixed = torch.tensordot(to_tensor(weights[weights != 0], self.device), torch.stack([mixed, *others]), 1)
-        return mixed * self.sector[box] if survey.padding else mixed
+        mixed = self.survey.mix(self.clip.frames[(..., *box)], weights, self.device)
+        return mixed * self.sector[box] if self.survey.padding else mixed
 
 
 @dataclass(frozen=True)
@@ -127,7 +122,7 @@ class Resampler:
             for first in range(0, depth, step):
                 part = in_target.part((0, 0, first), 1, (min(step, depth - first), height, width))
                 points = all_points(part.moved(target.index_to_world), device)
-                slabs = sampler.nearest(torch.eye(4, device=device)[None], points).flatten()
+                slabs = sampler.nearest_at(points).flatten()
                 seen = slabs.nonzero()[:, 0].int()
                 i, j, k = voxel_points(part, seen)[:3].int()
                 found.append((i + target.shape[2] * (j + target.shape[1] * k), slabs.index_select(0, seen) - 1))

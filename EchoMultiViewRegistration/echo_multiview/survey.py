@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -41,6 +42,15 @@ class Survey:
     def without_nan(self, voxels: Tensor, source: NDArray[Any]) -> Tensor:
         """``voxels``, taken from ``source``, with padding wherever they are not finite."""
         return voxels.nan_to_num(self.padding, self.padding, self.padding) if source.dtype.kind == "f" else voxels
+
+    def mix(self, frames: NDArray[Any], weights: Floats, device: torch.device) -> Tensor:
+        """Of the frames, or of a box cut from them. It may share their memory, so never write to it."""
+        mixed, *others = (self.without_nan(to_tensor(frames[n], device), frames) for n in np.flatnonzero(weights))
+        return (
+            torch.tensordot(to_tensor(weights[weights != 0], device), torch.stack([mixed, *others]), 1)
+            if others
+            else mixed
+        )
 
 
 def survey(clip: Clip) -> Survey:

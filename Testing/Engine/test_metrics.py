@@ -111,7 +111,7 @@ def test_phase(pair, poses):
 
 def test_the_monogenic_signal_is_a_log_gabor_band_and_its_riesz_transform(pair):
     phase = metric("phase", pair)
-    image = phase.frames_at(np.zeros(1), voxel=2.9)[0]
+    image = phase.frames_at(np.zeros(1), voxel=2.9)[0].trimmed()
     detail = to_array(image.less_background(WAVELENGTH).channels[0] * image.sector)
     shape = [2 * length for length in detail.shape]
     frequency = np.meshgrid(
@@ -121,16 +121,15 @@ def test_the_monogenic_signal_is_a_log_gabor_band_and_its_riesz_transform(pair):
     band = np.fft.fftn(detail, shape, (0, 1, 2)) * np.exp(
         -(np.log(radius * WAVELENGTH) ** 2) / (2 * np.log(BANDWIDTH) ** 2)
     )
-    sector = to_array(image.sector) > 0
-    box = tuple(map(slice, detail.shape))
-    signal = np.array(
-        [np.fft.ifftn(band * part).real[box][sector] for part in (1, *(1j * f / radius for f in frequency))]
-    )
+    ours = phase.images()[0]
+    sector = to_array(ours.sector) > 0
+    band *= np.all([abs(f) <= 0.5 / step for f, step in zip(frequency, ours.grid.spacing, strict=True)], 0)
+    to_index = np.linalg.inv(image.grid.index_to_world) @ ours.grid.index_to_world
+    index = transform_points(to_index, np.argwhere(sector)[:, ::-1]).T[::-1]
+    parts = (1, *(1j * f / radius for f in frequency))
+    signal = np.array([ndimage.map_coordinates(np.fft.ifftn(band * part).real, index) for part in parts])
     energy = np.sum(signal**2, 0)
-    assert (
-        np.abs(to_array(phase.images()[0].channels)[:4, sector] - signal / np.sqrt(energy + energy.mean())).mean()
-        < 0.01
-    )
+    assert np.abs(to_array(ours.channels)[:4, sector] - signal / np.sqrt(energy + energy.mean())).mean() < 0.015
 
 
 def test_motion(pair, poses):

@@ -3,7 +3,7 @@ import numpy as np
 from echo_multiview import register
 from echo_multiview.deformation import Deformation
 from echo_multiview.grid import Grid, transform_points
-from echo_multiview.nonrigid import _without_folds
+from echo_multiview.splines import without_folds
 from echo_multiview.tensors import to_array, to_tensor
 from hard_cases import with_frames
 from known_deformation import KnownDeformation
@@ -25,7 +25,7 @@ def test_a_known_deformation_is_removed(study):
     result = register(known.fixed, known.moving, nonrigid="end-diastole")
     assert (
         known.removed(transform_points(np.linalg.inv(result.moving_to_fixed), result.deformations[0](known.points)))
-        > 0.6
+        > 0.97
     )
     assert smallest_jacobian(result.deformations[0]) > 0
 
@@ -43,7 +43,7 @@ def test_a_spline_that_would_fold_is_damped_until_it_cannot():
     assert smallest_jacobian(Deformation(wild, lattice)) < 0
     assert (
         0
-        < smallest_jacobian(Deformation(to_array(_without_folds(to_tensor(wild), lattice)).astype(float), lattice))
+        < smallest_jacobian(Deformation(to_array(without_folds(to_tensor(wild), lattice)).astype(float), lattice))
         < 0.9
     )
 

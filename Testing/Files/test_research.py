@@ -35,6 +35,7 @@ def test_errors_against_a_known_pose(study):
         truth @ affine(shift=centre) @ from_euler(np.array([11.0, 0, 0, 0, 0, 0])) @ affine(shift=-centre)
     )
     assert (turned.translation, turned.rotation, turned.failed) == (pytest.approx(0, abs=1e-9), pytest.approx(11), True)
+    assert [known.error(affine(shift=(x, 0, 0)) @ truth).failed_at_centre for x in (9, 11)] == [False, True]
 
 
 def test_dice_and_ncc_for_each_frame_agree_with_numpy(study):

@@ -24,7 +24,7 @@ class ImageNcc(ImageMetric):
     higher_is_better = True
 
     def images(self) -> tuple[Image, Image]:
-        fixed, moving = self.frames_at(self.pair.phases[:1])
+        fixed, moving = (image.trimmed() for image in self.frames_at(self.pair.phases[:1]))
         if not self.settings.flatten:
             return fixed, moving
         # Near-field glare and fading with depth belong to the probe, and would pull the probes together.

@@ -30,6 +30,7 @@ class SubspaceMetric(ImageMetric):
                 count = len(view.clip.frames)
                 cause = f"has only {count} frame{'s' * (count > 1)}" if count < 3 else "shows no motion"
                 raise InputError(f"'{view.clip.name}' {cause}, and pca needs a beating clip; use auto instead.")
+        # Untrimmed: motion fades out at a sector's edge, and trimming two grids unequally would bias the pose.
         fixed, moving = self.frames_at(self.pair.phases)
         for image in (fixed, moving):
             image.channels.sub_(image.channels.mean(0))

@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
-from ..grid import Floats, Grid
+from ..grid import Floats
 from ..images import Image
-from ..sampler import all_points
+from ..sampler import Sampler, all_points
 from ..tensors import to_tensor
 from ..timing import find_end_systole
 from .base import ImageMetric, Samples
 
 WAVELENGTH = 16.0  # mm
 BANDWIDTH = 0.55  # of the log-Gabor filter: about two octaves
+_VOXEL = 2.9  # mm; just under 3, so that voxels of 2 mm are not thinned to 4
 
 
 class PhaseMetric(ImageMetric):
@@ -30,7 +31,7 @@ class PhaseMetric(ImageMetric):
         pair, phases = self.pair, self.pair.phases
         if self.settings.phase_frames == "ed-es" and not pair.is_still:
             phases = np.array([0, find_end_systole(pair.fixed.survey.gram, pair.fixed.places, pair.fixed_timing)])
-        fixed, moving = (self._monogenic(image) for image in self.frames_at(phases, voxel=2.9))
+        fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames_at(phases, voxel=_VOXEL))
         return fixed, moving
 
     def measure(self, samples: Samples) -> Floats:
@@ -40,23 +41,29 @@ class PhaseMetric(ImageMetric):
         return samples.mean((turned.view(samples.moving.shape) * samples.moving).mean(-1) * 4)
 
     def _monogenic(self, image: Image) -> Image:
-        """Four channels for each frame."""
+        """Four channels for each frame. The filter passes no fine detail, so they are made on coarser voxels."""
         self.progress(1)
-        shape = tuple(next_fast_len(n + 4, real=True) if n > 1 else 1 for n in image.grid.shape)
-        # Cycles per mm along the local frame's axes, whatever the grid's own directions are.
-        steps = np.eye(4)
-        steps[:3, :3] = np.linalg.inv(image.grid.index_to_world[:3, :3]).T / shape[::-1]
-        lattice = Grid(shape, steps).part(-(np.array(shape[::-1]) // 2), 1, shape)
-        frequency = torch.fft.ifftshift(all_points(lattice, image.sector.device)[:3].view(3, *shape), (1, 2, 3))
-        frequency = frequency[..., : shape[2] // 2 + 1]
+        device = image.sector.device
+        padded = tuple(next_fast_len(n + 4, real=True) if n > 1 else 1 for n in image.grid.shape)
+        kept = np.minimum(np.ceil(padded * image.grid.spacing[::-1] / _VOXEL), padded).astype(int)
+        shape = tuple(min(next_fast_len(n, real=True), whole) for n, whole in zip(kept.tolist(), padded, strict=True))
+        step = np.divide(padded, shape)[::-1]
+        grid = image.grid.part(0, step, tuple(((image.grid.size - 1) // step + 1).astype(int)[::-1].tolist()))
+        sector = (Sampler([image.sector], image.grid).at(all_points(grid, device)) > 0.5).float().view(grid.shape)
+
+        # Whole cycles along the padded box's k, j and i; then cycles per mm along the local frame's axes.
+        waves = [np.fft.fftfreq(n, 1 / n) for n in shape[:2]] + [np.fft.rfftfreq(shape[2], 1 / shape[2])]
+        cycles = to_tensor(np.stack(np.meshgrid(*waves, indexing="ij")), device).round()
+        to_frequency = np.linalg.inv(image.grid.index_to_world[:3, :3]).T[:, ::-1] / padded
+        frequency = torch.tensordot(to_tensor(to_frequency, device), cycles, 1)
         radius = frequency.square().sum(0).sqrt().clamp_min(1e-9)
         log_gabor = torch.exp(-torch.log(radius * WAVELENGTH).square() / (2 * np.log(BANDWIDTH) ** 2))
-        filters = torch.cat([log_gabor[None], 1j * frequency / radius * log_gabor])
+        filters, band = torch.cat([log_gabor[None], 1j * frequency / radius * log_gabor]), tuple(cycles.long())
 
         signals = []
         for frame in image.less_background(WAVELENGTH).channels * image.sector:
-            signal = torch.fft.irfftn(torch.fft.rfftn(frame, shape) * filters, shape, (1, 2, 3))
-            signal = signal[:, : frame.shape[0], : frame.shape[1], : frame.shape[2]]
+            signal = torch.fft.irfftn(torch.fft.rfftn(frame, padded)[band] * filters, shape, (1, 2, 3))
+            signal = signal[:, : grid.shape[0], : grid.shape[1], : grid.shape[2]]
             energy = signal.square().sum(0)
-            signals.append(signal * (energy + (energy * image.sector).sum() / image.sector.sum() + 1e-20).rsqrt())
-        return Image(torch.cat(signals), image.sector, image.grid)
+            signals.append(signal * (energy + (energy * sector).sum() / sector.sum() + 1e-20).rsqrt())
+        return Image(torch.cat(signals), sector, grid)

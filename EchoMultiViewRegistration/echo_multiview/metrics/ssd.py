@@ -13,7 +13,8 @@ class SquaredDifference(ImageMetric):
     higher_is_better = False
 
     def images(self) -> tuple[Image, Image]:
-        return self.frames_at(self.pair.phases)
+        fixed, moving = self.frames_at(self.pair.phases)
+        return fixed.trimmed(), moving.trimmed()
 
     def measure(self, samples: Samples) -> Floats:
         difference = samples.moving - samples.fixed

@@ -122,7 +122,7 @@ def run_experiments(
             trials[name], new_faults = run_trials(experiment.cases(cases, runs), variants, step)
             sections.append(report.section(name, experiment.text, report.comparison(trials[name])))
             faults += new_faults
-    report.write_report(folder, cases, sections, trials, faults)
+        report.write_report(folder, cases, sections, trials, faults)  # so that an interruption loses only one
     return faults
 
 

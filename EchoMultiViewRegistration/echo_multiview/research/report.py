@@ -32,6 +32,17 @@ _MEASURES = {
 }
 _PLOTTED = ("tre_after", "rotation_after", "landmarks_after", "dice_after", "seconds")
 _PERCENTILES = {"Min": 0, "25%": 25, "50%": 50, "75%": 75, "Max": 100}
+_COUNTS: dict[str, Callable[[dict[str, Any]], bool]] = {
+    "Failed": lambda run: run["failed"],
+    "Failed but called reliable": lambda run: run["failed"] and run["reliable"],
+    "Failed at the centre": lambda run: run["failed_at_centre"],
+}
+_TITLE = "Echo registration report"
+_TERMS = (
+    "A failure is a target registration error (TRE) over 10 mm or a rotation error over 10°. A failure at the centre, "
+    "as Peressutti et al. count them, takes the translation error there in place of the TRE. NCC is squared, and taken "
+    "over the overlap. Dice and NCC are means over the frames that have masks. For research, not for diagnosis."
+)
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
@@ -49,13 +60,8 @@ def write_report(
     """``trials`` are by experiment."""
     listed = f"<h2>Not run</h2><ul>{''.join(f'<li>{escape(fault)}' for fault in faults)}</ul>" if faults else ""
     page = (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Echo '
-        f"registration report</title><style>{_STYLE}</style>"
-        f"<h1>Echo registration report</h1><p>{escape(cases.source)} A "
-        "failure is a target registration error (TRE) over "
-        "10 mm or a rotation error over 10°. NCC is squared, "
-        "and taken over the overlap. Dice and NCC are means over the "
-        f"frames that have masks. For research, not for diagnosis.</p>{listed}{''.join(sections)}</html>"
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title><style>{_STYLE}</style>'
+        f"<h1>{_TITLE}</h1><p>{escape(cases.source)} {_TERMS}</p>{listed}{''.join(sections)}</html>"
     )
     named = [
         ({"experiment": name, "pair": each.pair, "method": each.variant}, each)
@@ -130,16 +136,14 @@ def _summary(trials: list[Trial], measures: Mapping[str, charts.Series]) -> str:
     rows = []
     for method, runs in _by_method(trials, lambda trial: trial.values).items():
         judged = [run for run in runs if "failed" in run]
-        failures = [sum(run["failed"] for run in judged), sum(run["failed"] and run["reliable"] for run in judged)]
+        failures = [sum(map(rule, judged)) if judged else "" for rule in _COUNTS.values()]
         spread = [
             "{:.3g} ({:.3g})".format(*np.percentile(series[method], [50, 75])) if method in series else ""
             for series in measures.values()
         ]
-        rows.append(
-            [method, len(runs), sum(not run["reliable"] for run in runs), *(failures if judged else ["", ""]), *spread]
-        )
+        rows.append([method, len(runs), sum(not run["reliable"] for run in runs), *failures, *spread])
     return _table(
-        ["Method", "Runs", "Doubtful", "Failed", "Failed but called reliable", *map(_MEASURES.__getitem__, measures)],
+        ["Method", "Runs", "Doubtful", *_COUNTS, *map(_MEASURES.__getitem__, measures)],
         rows,
     )
 

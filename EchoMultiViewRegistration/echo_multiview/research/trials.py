@@ -86,6 +86,7 @@ def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:
         if evaluation.pose_error:
             values |= {f"{name}_{when}": value for name, value in asdict(evaluation.pose_error[side]).items()}
             values["failed"] = evaluation.pose_error[1].failed
+            values["failed_at_centre"] = evaluation.pose_error[1].failed_at_centre
         if evaluation.landmark_error:
             values[f"landmarks_{when}"] = evaluation.landmark_error[side]
         frames = [asdict(both[side]) for both in evaluation.frames.values()]
