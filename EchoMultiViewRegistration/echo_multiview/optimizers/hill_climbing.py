@@ -16,10 +16,14 @@ def optimize(problem: Problem) -> Path:
     moves = np.concatenate([np.zeros((1, 6)), axes, -axes])
     parameters, path = np.zeros(6), []
     for level, step in enumerate(_STEPS):
+        known: dict[bytes, float] = {}  # steps are powers of two, so a place seen before has the very same bytes
         for _ in range(_MOST_MOVES_AT_ONE_STEP):
             problem.progress(level / len(_STEPS))
-            costs = problem.costs(parameters + step * moves, step)
-            parameters = parameters + step * moves[costs.argmin()]
+            around = parameters + step * moves
+            if new := [place for place in around if place.tobytes() not in known]:
+                known.update(zip(map(np.ndarray.tobytes, new), problem.costs(np.array(new), step), strict=True))
+            costs = np.array([known[place.tobytes()] for place in around])
+            parameters = around[costs.argmin()]
             path.append(problem.poses(parameters))
             if costs.argmin() == 0:
                 break
