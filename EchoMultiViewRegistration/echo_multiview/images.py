@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from .filters import blur, blur_inside, erode, smooth_and_skip
 from .grid import Floats, Grid
 from .progress import Progress
 from .sampler import Sampler, all_points
-from .tensors import to_tensor
+from .tensors import to_tensor, zeros
 from .view import View
 
 _SMOOTHING_SIGMA = 1.0  # mm
@@ -47,7 +46,7 @@ def frames_image(view: View, weights: Floats, progress: Progress, voxel: float =
     """One channel for each row of ``weights``, a mix of the frames, with the clip's brightness scaled to 0..1."""
     skip, grid, sector = _working_grid(view, voxel)
     used = np.flatnonzero(weights.any(0))
-    channels = torch.zeros(len(weights), *grid.shape, device=view.device)
+    channels = zeros((len(weights), *grid.shape), view.device)
     survey, frames = view.survey, view.clip.frames
     for count, frame in enumerate(used):
         progress(count / len(used))

@@ -19,13 +19,13 @@ from .grid import Floats, Grid, affine, transform_points
 from .sampler import Sampler, all_points, voxel_points
 from .sector import find_sector
 from .survey import survey
-from .tensors import CPU, to_array, to_tensor
+from .tensors import CPU, to_array, to_tensor, transposed, zeros
 
 Box = tuple[slice, slice, slice]
 
 _EVERYTHING = (slice(None),) * 3
-_THINNEST_SLAB = 12  # slices
-_VALUES_AT_ONCE = 100_000_000  # frames share the cost of a look-up, but each takes memory
+_THINNEST_SLAB = 5  # slices
+_VALUES_AT_ONCE = 140_000_000  # frames share the cost of a look-up, but each takes memory
 
 
 class Source:
@@ -71,6 +71,7 @@ class Resampler:
         # In the source's own indices, float32 is enough however far off the headers' origin is.
         self._indices = Grid(source.clip.grid.shape, np.eye(4))
         self._target = target.moved(np.linalg.inv(source.clip.grid.index_to_world))
+        self._is_on_voxels = np.allclose(self._target.index_to_world, self._target.index_to_world.round(), 0, 1e-6)
         thickness = max(_THINNEST_SLAB, batch_size(source.device, source.sector[0].numel()))
         covered, slab_numbers = self._find_covered(thickness)
         self.covered = covered[slab_numbers.argsort(stable=True)]
@@ -87,7 +88,7 @@ class Resampler:
             volumes = [self.source.mix(row, slab.box) for row in weights]
             sampler = Sampler([*volumes, self.source.sector[slab.box].float()], slab.grid)
             for stretch, points in self.stretches(slab.stretch):
-                yield stretch, within_sector(sampler.at(points))
+                yield stretch, within_sector(sampler.nearest_at(points) if self._is_on_voxels else sampler.at(points))
 
     def stretches(self, part: slice | None = None) -> Iterator[tuple[slice, Tensor]]:
         """Stretches of ``covered``, each with its points in the source's indices."""
@@ -146,12 +147,15 @@ def to_frames(
 ) -> Iterator[NDArray[Any]]:
     """A frame for each column of ``values``, which it uses up. The rows belong to those ``voxels`` of the grid."""
     where = to_array(voxels).astype(np.intp)
-    if np.issubdtype(dtype, np.integer):
-        values.round_().clamp_(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    # Bytes are a quarter of the memory to pick each column out of.
-    for column in (values.to(torch.uint8) if dtype == np.uint8 else values).T:
+    columns, step = np.empty(values.shape[::-1], dtype), batch_size(values.device, values.shape[1])
+    for first in range(0, len(values), step):
+        rows = values[first : first + step]
+        if np.issubdtype(dtype, np.integer):
+            rows.round_().clamp_(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        columns[:, first : first + step] = to_array(transposed(rows))
+    for column in columns:
         frame = np.full(grid.shape, padding, dtype)
-        frame.ravel()[where] = to_array(column)
+        frame.ravel()[where] = column
         yield frame
 
 
@@ -160,7 +164,7 @@ def resample_frames(clip: Clip, grid: Grid, weights: Floats | None = None) -> It
     weights = np.eye(len(clip.frames)) if weights is None else weights
     resampler = Resampler(Source(clip), grid)
     for group in frame_groups(len(weights), 1 + len(resampler.covered)):
-        values = torch.empty(len(resampler.covered), len(weights[group]))
+        values = zeros((len(resampler.covered), len(weights[group])), CPU)
         for stretch, part in resampler.frames(weights[group]):
             values[stretch] = part
         yield from to_frames(values, resampler.covered, grid, clip.frames.dtype, resampler.source.survey.padding)

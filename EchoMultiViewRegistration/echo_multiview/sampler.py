@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .devices import batch_size
 from .grid import Grid
-from .tensors import to_tensor, transposed
+from .tensors import to_tensor, transposed, zeros
 
 
 class Sampler:
@@ -22,7 +22,8 @@ class Sampler:
     def __init__(self, channels: Tensor | list[Tensor], grid: Grid) -> None:
         self.grid = grid
         depth, height, width = (n + 2 for n in grid.shape)
-        table = channels[0].new_zeros(depth, height, width, len(channels))
+        shape, like = (depth, height, width, len(channels)), channels[0]
+        table = zeros(shape, like.device) if like.is_floating_point() else like.new_zeros(shape)
         for first in range(0, depth - 2, step := batch_size(table.device, table[0].numel())):
             slab = torch.stack([channel[first : first + step] for channel in channels])
             table[1:-1, 1:-1, 1:-1][first : first + step] = slab.movedim(0, -1)

@@ -5,6 +5,7 @@ It goes through DLPack because torch 2.2, the last for Intel Macs, cannot otherw
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     if tensor.dtype == torch.bool:
         return to_array(tensor.to(torch.uint8)).view(np.bool_)
     return np.from_dlpack(tensor.cpu().contiguous()).copy()
+
+
+def zeros(shape: Sequence[int], device: torch.device) -> Tensor:
+    """For large float32 buffers. numpy asks the system for huge pages, which are far quicker to touch first."""
+    return to_tensor(np.zeros(shape, np.float32)) if device == CPU else torch.zeros(*shape, device=device)
 
 
 def transposed(matrix: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from ..result import Result, ViewPose
 from ..sampler import Sampler, all_points
 from ..settings import FUSION_MODES, Settings
 from ..survey import common_scale
+from ..tensors import zeros
 from ..timing import Timing, frame_weights
 from .weights import LATTICE_VOXEL, Sketch, blend, feather, match_gains, quality
 
@@ -138,10 +139,9 @@ class Fusion:
         return mean
 
     def _weighted_mean(self, group: slice, progress: Progress, low_band: bool) -> Tensor:
-        mean = torch.zeros(len(self._union), group.stop - group.start, device=self._union.device)
+        mean = zeros((len(self._union), group.stop - group.start), self._union.device)
         for layer, stretch, values in self._values(group, progress, low_band):
-            slots = layer.slots[stretch].long()
-            mean.index_copy_(0, slots, values.mul_(layer.share[stretch]).add_(mean.index_select(0, slots)))
+            mean.index_add_(0, layer.slots[stretch].long(), values.mul_(layer.share[stretch]))
         return mean
 
     def _maximum(self, mean: Tensor, group: slice, progress: Progress, low_band: bool) -> Tensor:
@@ -192,7 +192,7 @@ class Fusion:
             weights = blend(feathers, quality(sketches, spacing))
         del sketches
 
-        layers, total = [], torch.zeros(int(self.grid.size.prod()), device=sources[0].device)
+        layers, total = [], zeros([self.grid.size.prod()], sources[0].device)
         for number, source in enumerate(sources):
             progress.part(0.4, 1).item(number, len(sources))
             resampler = Resampler(source, self.grid)
