@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,11 +20,12 @@ from ..poses import Poses
 from ..progress import Progress
 from ..sampler import voxel_points
 from ..settings import Settings
-from ..tensors import to_array, to_tensor
+from ..tensors import to_array, to_tensor, transposed
 from ..timing import frame_weights
 
 _MOST_POINTS = 2**15
 _POINTS_AT_1_MM = 2048
+_FEWEST_AT_ONCE = 512  # points
 _BLURRED_ABOVE = 4.0  # mm of precision
 
 
@@ -45,9 +46,8 @@ class Metric(Objective):
 
 @dataclass(frozen=True)
 class Samples:
-    """Both images at the same points, for a batch of poses. A weighted sum estimates the sum over the overlap."""
+    """Both images at some of the points, for a batch of poses."""
 
-    poses: Poses
     fixed: Tensor  # (P, C)
     sampled: Tensor  # (B, P, C + 1): the moving image, then its sector; unlike ``moving`` it is contiguous
     weight: Tensor  # (B, P): the voxels that a point stands for; 0 where the moving view does not see it
@@ -57,11 +57,19 @@ class Samples:
     def moving(self) -> Tensor:
         return self.sampled[..., :-1]
 
-    def mean(self, values: Tensor) -> Floats:
-        """Of values (B, P) over the overlap; NaN where that is under a tenth of the fixed sector."""
-        voxels = self.weight.sum(1)
-        means = ((values * self.weight).sum(1) / voxels).where(voxels > 0.1 * self.full_weight.sum(), torch.nan)
-        return to_array(means).astype(np.float64)
+
+@dataclass(frozen=True)
+class Totals:
+    """A metric's sums over the whole overlap, for each pose."""
+
+    poses: Poses
+    sums: Floats  # (B, ...)
+    voxels: Floats  # (B,), in the overlap
+    sector_voxels: float  # of the fixed view
+
+    def mean(self, sums: Floats) -> Floats:
+        """NaN where the overlap is under a tenth of the fixed sector."""
+        return sums / np.where(self.voxels > 0.1 * self.sector_voxels, self.voxels, np.nan)
 
 
 class ImageMetric(Metric, ABC):
@@ -71,7 +79,11 @@ class ImageMetric(Metric, ABC):
     def images(self) -> tuple[Image, Image]: ...
 
     @abstractmethod
-    def measure(self, samples: Samples) -> Floats: ...
+    def sums(self, samples: Samples) -> Tensor:
+        """(B, ...): weighted sums over the points, which add up from one lot of samples to the next."""
+
+    @abstractmethod
+    def measure(self, totals: Totals) -> Floats: ...
 
     def importance(self, fixed: Image) -> Tensor:
         """Where points are best spent. It changes the noise of the sums, not what they estimate."""
@@ -86,29 +98,29 @@ class ImageMetric(Metric, ABC):
         return fixed, moving
 
     def scores(self, poses: Poses, precision: float = 0.0) -> Floats:
-        return np.concatenate([self.measure(samples) for samples in self.sample(poses, precision)])
+        return self.measure(self.totals(poses, precision))
 
-    def sample(self, poses: Poses, precision: float) -> Iterator[Samples]:
-        points = self._blurred if precision > _BLURRED_ABOVE else self._sharp
+    def totals(self, poses: Poses, precision: float) -> Totals:
+        points = self._blurred if precision > _BLURRED_ABOVE else self.points
         stride = 2 ** int(np.clip(np.log2(precision * _MOST_POINTS / _POINTS_AT_1_MM + 1e-9).round(), 0, 6))
-        return points.sample(poses, stride)
+        return points.totals(poses, stride, self.sums)
 
     @cached_property
     def _images(self) -> tuple[Image, Image]:
         return self.images()
 
     @cached_property
-    def _sharp(self) -> _Points:
+    def points(self) -> Points:
         fixed, moving = self._images
-        return _Points(fixed, moving, self.importance(fixed))
+        return Points(fixed, moving, self.importance(fixed))
 
     @cached_property
-    def _blurred(self) -> _Points:
+    def _blurred(self) -> Points:
         fixed, moving = (image.blurred(4.0, max(1, round(4 / image.grid.spacing.mean()))) for image in self._images)
-        return _Points(fixed, moving, self.importance(fixed))
+        return Points(fixed, moving, self.importance(fixed))
 
 
-class _Points:
+class Points:
     """Points of the fixed image, stratified by importance, so that every ``stride``-th is a fair sample too."""
 
     def __init__(self, fixed: Image, moving: Image, importance: Tensor) -> None:
@@ -121,15 +133,21 @@ class _Points:
         draws = ((order + order * 0.6180339887498949 % 1) * share).long().to(running.device)
         chosen = torch.searchsorted(running, draws, right=True)
         self._points = voxel_points(fixed.grid, chosen)
-        self._values = fixed.channels.flatten(1)[:, chosen].T
-        self._weights = share / tickets.flatten()[chosen]
+        self.values = transposed(fixed.channels.flatten(1).index_select(1, chosen))
+        self.weights = share / tickets.flatten()[chosen]
         self._moving = moving.sampler()
 
-    def sample(self, poses: Poses, stride: int) -> Iterator[Samples]:
-        points, values = self._points[:, ::stride].contiguous(), self._values[::stride].contiguous()
-        weights = self._weights[::stride] * stride
-        size = batch_size(points.device, len(values) * max(8, values.shape[1]))
-        for first in range(0, len(poses), size):
-            batch = poses[first : first + size]
-            moved = self._moving(to_tensor(batch, points.device), points)
-            yield Samples(batch, values, moved, moved[..., -1] * weights, weights)
+    def totals(self, poses: Poses, stride: int, sums_of: Callable[[Samples], Tensor]) -> Totals:
+        """Many poses at a few points at a time: nearby poses read the same voxels, which then stay in the cache."""
+        points, values = self._points[:, ::stride].contiguous(), self.values[::stride].contiguous()
+        weights, device, width = self.weights[::stride] * stride, points.device, max(8, values.shape[1])
+        sums, voxels = [], []
+        for batch in to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width)):
+            size, parts = batch_size(device, len(batch) * width), []
+            for here, fixed, weight in zip(points.split(size, 1), values.split(size), weights.split(size), strict=True):
+                moved = self._moving(batch, here)
+                samples = Samples(fixed, moved, moved[..., -1] * weight, weight)
+                parts.append((sums_of(samples), samples.weight.sum(1)))
+            for total, column in zip((sums, voxels), zip(*parts, strict=True), strict=True):
+                total.append(torch.stack(column).sum(0, dtype=torch.float64))
+        return Totals(poses, to_array(torch.cat(sums)), to_array(torch.cat(voxels)), float(weights.sum()))

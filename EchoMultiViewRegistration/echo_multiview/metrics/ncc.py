@@ -11,8 +11,7 @@ from ..filters import blur
 from ..grid import Floats
 from ..images import Image, mask_image
 from ..poses import Poses
-from ..tensors import to_array
-from .base import ImageMetric, Samples
+from .base import ImageMetric, Samples, Totals
 
 _BACKGROUND_SIGMA = 15.0  # mm
 _AMPLE_SHARE = 0.5
@@ -30,27 +29,29 @@ class ImageNcc(ImageMetric):
         # Near-field glare and fading with depth belong to the probe, and would pull the probes together.
         return fixed.less_background(_BACKGROUND_SIGMA), moving.less_background(_BACKGROUND_SIGMA)
 
-    def measure(self, samples: Samples) -> Floats:
-        return np.square(self._correlation_and_share(samples)[0])
+    def sums(self, samples: Samples) -> Tensor:
+        fixed, moving = samples.fixed[:, 0], samples.moving[..., 0]
+        weighted, squares = samples.weight * moving, fixed * fixed
+        all_squares = (squares @ samples.full_weight).expand(len(moving))
+        of_fixed = [samples.weight @ fixed, samples.weight @ squares, all_squares]
+        return torch.stack([*of_fixed, weighted.sum(1), weighted @ fixed, (weighted * moving).sum(1)], 1)
+
+    def measure(self, totals: Totals) -> Floats:
+        return np.square(self._correlation_and_share(totals)[0])
 
     def costs(self, poses: Poses, precision: float = 0.0) -> Floats:
         """The square must reward neither an anti-correlation nor the luck of a sliver."""
-        batches = [self._correlation_and_share(samples) for samples in self.sample(poses, precision)]
-        correlation, share = np.concatenate(batches, 1)
+        correlation, share = self._correlation_and_share(self.totals(poses, precision))
         return np.nan_to_num(-correlation * abs(correlation) * np.minimum(share / _AMPLE_SHARE, 1))
 
     @staticmethod
-    def _correlation_and_share(samples: Samples) -> Floats:
-        """(2, poses). The share is that of the fixed image's energy which the moving view sees."""
-        fixed, moving = samples.fixed[:, 0], samples.moving[..., 0]
-        powers = torch.stack([torch.ones_like(fixed), fixed, fixed * fixed])
-        weighted = samples.weight * moving
-        sums = torch.cat([powers @ samples.weight.T, powers[:2] @ weighted.T, (weighted * moving).sum(1)[None]])
-        count, f, ff, m, fm, mm = to_array(sums).astype(np.float64)
+    def _correlation_and_share(totals: Totals) -> tuple[Floats, Floats]:
+        """The share is that of the fixed image's energy which the moving view sees."""
+        count, (f, ff, all_ff, m, fm, mm) = totals.voxels, totals.sums.T
         spreads = (count * ff - f * f) * (count * mm - m * m)
         valid = spreads > 1e-12 * count**4
         correlation = np.where(valid, (count * fm - f * m) / np.sqrt(np.where(valid, spreads, 1)), np.nan)
-        return np.stack([correlation, ff / (float(powers[2] @ samples.full_weight) + 1e-20)])
+        return correlation, ff / (all_ff + 1e-20)
 
 
 class MaskNcc(ImageNcc):

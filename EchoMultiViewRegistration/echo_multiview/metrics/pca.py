@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..grid import Floats
 from ..images import Image
 from ..tensors import to_array
-from .base import ImageMetric, Samples
+from .base import ImageMetric, Samples, Totals
 
 _SMALLEST_OVERLAP = 10_000  # working voxels, as in the authors' program
 
@@ -40,12 +40,15 @@ class SubspaceMetric(ImageMetric):
         variance = torch.linalg.vecdot(fixed.channels, fixed.channels, dim=0)
         return variance + (variance * fixed.sector).sum() / fixed.sector.sum()
 
-    def measure(self, samples: Samples) -> Floats:
-        # The dual form needs only these two N x N matrices, whatever the number of voxels.
+    def sums(self, samples: Samples) -> Tensor:
+        """The dual form needs only these two N x N matrices, whatever the number of voxels."""
         weighted = (samples.weight[..., None] * samples.fixed).mT
-        gram, cross = (to_array(weighted @ values).astype(np.float64) for values in (samples.fixed, samples.sampled))
+        return torch.stack([weighted @ samples.fixed, (weighted @ samples.sampled)[..., :-1]], 1)
+
+    def measure(self, totals: Totals) -> Floats:
+        gram, cross = totals.sums.swapaxes(0, 1)
         projection = self._projection(gram)
-        fixed, moving = projection @ gram, projection @ cross[..., :-1]
+        fixed, moving = projection @ gram, projection @ cross
         distances = np.linalg.norm(fixed - moving, axis=1)
         if self.settings.form == "printed":
             distance, fixed_perimeter = np.square(distances).sum(1), _perimeter(fixed)
@@ -53,8 +56,8 @@ class SubspaceMetric(ImageMetric):
             distance, fixed_perimeter = distances.sum(1), self._whole_perimeter
         gamma = self.settings.gamma
         cost = gamma * distance + (1 - gamma) * (fixed_perimeter - _perimeter(moving))
-        enough = min(_SMALLEST_OVERLAP, 0.1 * float(samples.full_weight.sum()))
-        return np.where(to_array(samples.weight.sum(1)) >= enough, cost, np.nan)
+        enough = min(_SMALLEST_OVERLAP, 0.1 * totals.sector_voxels)
+        return np.where(totals.voxels >= enough, cost, np.nan)
 
     def _projection(self, gram: Floats) -> Floats:
         """``E^-1/2 V^T``, with rows of zeros for the components that are not retained."""
@@ -67,8 +70,8 @@ class SubspaceMetric(ImageMetric):
 
     @cached_property
     def _whole_perimeter(self) -> Floats:
-        samples = next(self.sample(np.eye(4)[None], 0.0))
-        gram = to_array((samples.full_weight * samples.fixed.T) @ samples.fixed).astype(np.float64)
+        values, weights = self.points.values, self.points.weights
+        gram = to_array((weights * values.T) @ values).astype(np.float64)
         return _perimeter(self._projection(gram) @ gram)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 import torch
 from scipy.fft import next_fast_len
+from torch import Tensor
 
 from ..grid import Floats
 from ..images import Image
 from ..sampler import Sampler, all_points
 from ..tensors import to_tensor
 from ..timing import find_end_systole
-from .base import ImageMetric, Samples
+from .base import ImageMetric, Samples, Totals
 
 WAVELENGTH = 16.0  # mm
 BANDWIDTH = 0.55  # of the log-Gabor filter: about two octaves
@@ -34,11 +35,14 @@ class PhaseMetric(ImageMetric):
         fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames_at(phases, voxel=_VOXEL))
         return fixed, moving
 
-    def measure(self, samples: Samples) -> Floats:
+    def sums(self, samples: Samples) -> Tensor:
+        """(B, 4, 4): each part of the moving signal times each part of the fixed one."""
+        weighted = (samples.moving * samples.weight[..., None]).reshape(len(samples.weight), -1, 4)
+        return weighted.mT @ samples.fixed.view(-1, 4) * (4 / samples.fixed.shape[1])
+
+    def measure(self, totals: Totals) -> Floats:
         # Orientations turn with the view: the even part stays, and the three odd parts are a vector.
-        turn = np.roll(samples.poses * np.pad(np.ones((3, 3)), (0, 1)) + np.diag([0, 0, 0, 1]), 1, (1, 2))
-        turned = samples.fixed.view(-1, 4) @ to_tensor(turn, samples.fixed.device).mT
-        return samples.mean((turned.view(samples.moving.shape) * samples.moving).mean(-1) * 4)
+        return totals.mean(totals.sums[:, 0, 0] + (totals.sums[:, 1:, 1:] * totals.poses[:, :3, :3]).sum((1, 2)))
 
     def _monogenic(self, image: Image) -> Image:
         """Four channels for each frame. The filter passes no fine detail, so they are made on coarser voxels."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from torch import Tensor
+
 from ..grid import Floats
 from ..images import Image
-from .base import ImageMetric, Samples
+from .base import ImageMetric, Samples, Totals
 
 
 class SquaredDifference(ImageMetric):
@@ -16,6 +18,8 @@ class SquaredDifference(ImageMetric):
         fixed, moving = self.frames_at(self.pair.phases)
         return fixed.trimmed(), moving.trimmed()
 
-    def measure(self, samples: Samples) -> Floats:
-        difference = samples.moving - samples.fixed
-        return samples.mean(difference.square_().mean(-1))
+    def sums(self, samples: Samples) -> Tensor:
+        return ((samples.moving - samples.fixed).square_().mean(-1) * samples.weight).sum(1)
+
+    def measure(self, totals: Totals) -> Floats:
+        return totals.mean(totals.sums)
