@@ -1,6 +1,7 @@
 """The extension's CMake files, the wheel, and the direction of the imports."""
 
 import ast
+import graphlib
 import os
 import re
 import shutil
@@ -88,11 +89,12 @@ def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
 
 # A module may import from its own layer and those above it in this list.
 LAYERS = [
-    "errors methods progress grid poses timing limits labels clip settings deformation result",
+    "errors methods progress grid poses timing limits labels clip settings deformation result inputs",
     "tensors devices sampler filters sector survey features view images correlation search pair resampling splines",
     "evidence verdict matching placement",
     "optimizers",
     "metrics nonrigid",
+    "climb",
     "registration fusion evaluation simulation pictures",
     "files",
     "commands",
@@ -123,3 +125,11 @@ def test_imports_run_one_way():
         assert not [name for name in imports_of(path) if re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name)], (
             path
         )
+
+
+def test_no_imports_go_round_in_a_circle():
+    graph = {
+        ".".join(path.relative_to(MODULE).with_suffix("").parts): {*imports_of(path)} for path in MODULE.rglob("*.py")
+    }
+    order = [*graphlib.TopologicalSorter(graph).static_order()]  # raises on a cycle
+    assert order.index("echo_multiview.sampler") < order.index("echo_multiview.registration")

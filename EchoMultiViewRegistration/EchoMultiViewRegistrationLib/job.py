@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -32,10 +31,10 @@ class Job:
         self._thread.start()
 
     def poll(self) -> None:
+        # Slicer's event loop keeps the GIL while it idles, so even a cancelled worker runs only while this waits.
+        self._thread.join(_NAP)
         if self.done:
             return
-        # Slicer's event loop keeps the GIL while it idles, so the worker runs only while this waits.
-        self._thread.join(_NAP)
         if not self._is_wanted():
             self.cancel("An input was removed, so the job was cancelled.")
         elif not self._thread.is_alive():
@@ -55,10 +54,6 @@ class Job:
     def is_working(self) -> bool:
         """It may be for a moment after being cancelled."""
         return self._thread.is_alive()
-
-    def nap(self) -> None:
-        """Let a cancelled worker reach its next report."""
-        time.sleep(_NAP)
 
     def wait(self, progress: ProgressCallback | None = None) -> Any:
         try:

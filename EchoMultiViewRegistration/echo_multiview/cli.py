@@ -10,13 +10,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .arguments import build_parser, job_from, settings_from, template_from
 from .commands.job import Job, ViewFiles
 from .errors import InputError
-from .files.output import whole_folder
+from .files.output import refuse_to_overwrite, whole_folder
 from .progress import Progress
+
+if TYPE_CHECKING:
+    from .research.cases import Cases
 
 ALL_RELIABLE, BAD_INPUT, SOME_DOUBTFUL, INTERRUPTED = 0, 2, 3, 130
 
@@ -97,18 +100,20 @@ def _research(arguments: argparse.Namespace) -> int:
     if not all(map(importlib.util.find_spec, ("matplotlib", "scikit_posthocs"))):
         raise InputError("Reports need matplotlib and scikit-posthocs; install this package with its extra 'report'.")
     from .research.experiments import evaluate, run_experiments
+    from .research.report import FILES
 
     cases, settings, folder = _cases(arguments), settings_from(arguments), arguments.output
+    refuse_to_overwrite([folder / name for name in FILES], cases.inputs)  # now, not after hours of work
     with whole_folder(folder), _progress_bar(always=True) as progress:  # an unwritable folder is refused first
         if arguments.command == "evaluate":
             faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress)
         else:
             faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress)
-    print(*faults, f"See {folder / 'report.html'}", sep="\n")
+    print(*faults, f"See {folder / FILES[-1]}", sep="\n")
     return BAD_INPUT if faults else ALL_RELIABLE
 
 
-def _cases(arguments: argparse.Namespace) -> Any:
+def _cases(arguments: argparse.Namespace) -> Cases:
     from .commands.studies import read_studies
     from .research.cases import simulated_cases, table_cases
 

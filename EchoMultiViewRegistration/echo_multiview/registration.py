@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
+from .climb import climb
 from .clip import Clip, Mask
 from .deformation import Deformation
 from .devices import run_on_device
-from .errors import InputError
-from .grid import Matrix, rigid
-from .limits import check_view_count
-from .methods import METHODS, METRICS, OPTIMIZERS, load
-from .metrics.base import Metric
+from .grid import Matrix
+from .inputs import Input, Start, check_inputs
 from .nonrigid import refine
-from .optimizers.base import Problem
 from .pair import Pair
 from .placement import Placement, place_views
 from .poses import Poses
@@ -31,12 +27,6 @@ from .survey import common_scale, survey
 from .timing import Timing
 from .verdict import judge
 from .view import View
-
-Start = str | ArrayLike
-
-_LIMITS_AFTER_SEARCH, _LIMITS_OTHERWISE = (2.0, 2.5), (45.0, 60.0)  # degrees, mm
-_REPORTED_PRECISION = 0.25  # mm
-_PLANAR_FREEDOM = np.array([0.0, 0, 1, 1, 1, 0])
 
 
 def register(
@@ -65,9 +55,10 @@ def register(
         InputError: With one sentence that names the input and the cause.
     """
     masks, timings = [fixed_mask, moving_mask], [fixed_timing, moving_timing]
-    return register_views([fixed, moving], start=[start], masks=masks, timings=timings, progress=progress, **settings)[
-        0
-    ]
+    (result,) = register_views(
+        [fixed, moving], start=[start], masks=masks, timings=timings, progress=progress, **settings
+    )
+    return result
 
 
 def register_views(
@@ -86,63 +77,14 @@ def register_views(
     """
     began = time.perf_counter()
     chosen = Settings.from_keywords(settings)
-    inputs = _check_inputs(views, start, masks, timings)
+    inputs = check_inputs(views, start, masks, timings)
     with torch.no_grad():
         results, notes = run_on_device(chosen.device, lambda device: _run(inputs, chosen, device, Progress(progress)))
     seconds = time.perf_counter() - began
     return [replace(result, seconds=seconds, notes=notes + result.notes) for result in results]
 
 
-@dataclass(frozen=True)
-class _Input:
-    clip: Clip
-    mask: Mask | None
-    timing: Timing | None
-    start: Matrix | None  # None to search
-
-
-def _check_inputs(
-    clips: Sequence[Clip],
-    start: str | Sequence[Start],
-    masks: Sequence[Mask | None] | None,
-    timings: Sequence[Timing | None] | None,
-) -> list[_Input]:
-    count = len(clips)
-    check_view_count(count)
-    starts = [start] * (count - 1) if isinstance(start, str) else start
-    masks, timings = masks or [None] * count, timings or [None] * count
-    for name, given, needed in (("starts", starts, count - 1), ("masks", masks, count), ("timings", timings, count)):
-        if len(given) != needed:
-            raise InputError(f"{count} views need {needed} {name}, not {len(given)}.")
-    for clip, mask in zip(clips, masks, strict=True):
-        if not isinstance(clip, Clip):
-            raise InputError(f"A view must be a Clip, as read_sequence returns, not a {type(clip).__name__}.")
-        if not isinstance(mask, Mask | None):
-            raise InputError(
-                f"The mask of '{clip.name}' must be a Mask, as read_mask returns, not a {type(mask).__name__}."
-            )
-        if clip.grid.is_planar != clips[0].grid.is_planar:
-            raise InputError(
-                f"Of '{clips[0].name}' and '{clip.name}', one is 2D and the other 3D, so they cannot be aligned."
-            )
-        if mask is not None and not all(0 <= frame < len(clip.frames) for frame in mask.frame_numbers):
-            raise InputError(
-                f"The mask '{mask.name}' is drawn on frame {max(mask.frame_numbers, key=abs)}, "
-                f"but '{clip.name}' has frames 0 to {len(clip.frames) - 1}."
-            )
-    matrices = [None, *map(_start_matrix, starts)]
-    return [_Input(*parts) for parts in zip(clips, masks, timings, matrices, strict=True)]
-
-
-def _start_matrix(start: Start) -> Matrix | None:
-    if not isinstance(start, str):
-        return rigid(start, "The start")
-    if start not in ("search", "current"):
-        raise InputError(f"The start must be 'search', 'current' or a 4x4 matrix, not {start!r}.")
-    return np.eye(4) if start == "current" else None
-
-
-def _run(inputs: list[_Input], settings: Settings, device: torch.device, progress: Progress) -> list[Result]:
+def _run(inputs: list[Input], settings: Settings, device: torch.device, progress: Progress) -> list[Result]:
     views = _prepare(inputs, settings, device, progress.part(0, 0.1))
     hints = [
         None if each.start is None else Pair(views[0], view, views[0].timing, view.timing).to_pose(each.start)
@@ -158,7 +100,7 @@ def _run(inputs: list[_Input], settings: Settings, device: torch.device, progres
     return [results[number] for number in range(1, len(views))]
 
 
-def _prepare(inputs: list[_Input], settings: Settings, device: torch.device, progress: Progress) -> list[View]:
+def _prepare(inputs: list[Input], settings: Settings, device: torch.device, progress: Progress) -> list[View]:
     surveys = [survey(each.clip) for each in inputs]
     scale, views = common_scale(surveys), []
     for number, (each, first_look) in enumerate(zip(inputs, surveys, strict=True)):
@@ -188,71 +130,38 @@ def _align(
     searched = placement.pose @ np.linalg.inv(placements[anchor].pose)
 
     rigid_part = 1.0 if settings.nonrigid == "off" else 0.3
-    settings = _resolve(settings, pair, start is None)
-    metric: Metric = load(METRICS[settings.metric_name()])(pair, settings, progress.part(0, 0.4 * rigid_part))
-    before = np.eye(4) if start is None else start
-    first = searched if start is None and settings.optimizer != "none" else pair.to_pose(before)
-    if start is None and (settings.metric, settings.optimizer) == METHODS["auto"]:
-        # The search has ended with this very method, and on all views together.
-        path = [*found.path[1:-1], searched]
-        first_and_last = metric.scores(np.stack([pair.to_pose(before), searched]))
-        scores = np.insert(first_and_last, 1, found.scores[1:])
-    else:
-        scores = metric.scores(pair.to_pose(before)[None], _REPORTED_PRECISION)  # which also prepares the images
-        path = _optimize(metric, first, settings, progress.part(0.4 * rigid_part, rigid_part))
-        scores = np.append(scores, metric.scores(np.stack(path), _REPORTED_PRECISION))
-
-    matrices = [anchor_to_fixed @ pair.to_world(pose) for pose in path]
-    pose = with_fixed.to_pose(matrices[-1])
+    rigid = climb(pair, start, found, searched, settings, progress.part(0, rigid_part))
+    matrices = [anchor_to_fixed @ pair.to_world(pose) for pose in rigid.path]
+    pose, deformations = with_fixed.to_pose(matrices[-1]), {}
     reliable, reason = judge(found.evidence, with_fixed, pose, placement.pose, placement.blames_fixed)
-    score_before, *score_history = (float(score) if np.isfinite(score) else None for score in scores)
-    deformations = {}
     if settings.nonrigid != "off":
         deformations = refine(with_fixed, pose, settings, progress.part(rigid_part, 1, f"Bending {view.clip.name}"))
-    dice, notes = _dice(with_fixed, with_fixed.to_pose(before), pose, deformations)
+    dice, notes = _dice(with_fixed, with_fixed.to_pose(rigid.before), pose, deformations)
     return Result(
         name=view.clip.name,
         moving_to_fixed=matrices[-1],
         reliable=reliable,
         reason=reason,
-        metric=settings.metric_name(),
-        higher_is_better=metric.higher_is_better,
-        score_before=score_before,
-        score_after=score_history[-1],
+        metric=rigid.settings.metric_name(),
+        higher_is_better=rigid.higher_is_better,
+        score_before=rigid.scores[0],
+        score_after=rigid.scores[-1],
         overlap=with_fixed.overlap(pose),
         dice=dice,
         device=view.device.type,
         seconds=0.0,
-        settings=settings,
+        settings=rigid.settings,
         fixed_timing=with_fixed.fixed_timing,
         moving_timing=placement.timing,
         placed_through=views[anchor].clip.name if anchor else None,
         notes=notes,
         heart_centre=tuple(views[0].to_world[:3, 3].tolist()),
-        before=before,
-        start=anchor_to_fixed @ pair.to_world(first),
+        before=rigid.before,
+        start=anchor_to_fixed @ pair.to_world(rigid.first),
         pose_history=tuple(matrices),
-        score_history=tuple(score_history),
+        score_history=tuple(rigid.scores[1:]),
         deformations=deformations,
     )
-
-
-def _resolve(settings: Settings, pair: Pair, after_search: bool) -> Settings:
-    """Fill in what was left automatic."""
-    rotation, translation = _LIMITS_AFTER_SEARCH if after_search else _LIMITS_OTHERWISE
-    if settings.translation_limit is None:
-        settings = replace(settings, translation_limit=min(translation * pair.fixed.scale, 300))
-    if settings.rotation_limit is None:
-        settings = replace(settings, rotation_limit=rotation)
-    with_masks = settings.metric is None and pair.drawings is not None
-    return replace(settings, metric=settings.metric_name(with_masks), optimizer=settings.optimizer_name)
-
-
-def _optimize(metric: Metric, start: Poses, settings: Settings, progress: Progress) -> list[Poses]:
-    view = metric.pair.fixed
-    limits = np.repeat(np.array([settings.rotation_limit, settings.translation_limit], float) / (1, view.scale), 3)
-    free = _PLANAR_FREEDOM if view.grid.is_planar else np.ones(6)
-    return load(OPTIMIZERS[settings.optimizer_name])(Problem(metric, start, limits, free, settings, progress))
 
 
 def _dice(
@@ -266,6 +175,6 @@ def _dice(
         return Dice(seen_before, seen, whole_before, whole, bent), ()
     if pair.fixed.mask and pair.moving.mask:
         return None, ("The masks are drawn at different phases of the beat, so they were neither aligned nor scored.",)
-    return None, ("Only one of the two views has a mask, so it was not used.",) * bool(
-        pair.fixed.mask or pair.moving.mask
-    )
+    if pair.fixed.mask or pair.moving.mask:
+        return None, ("Only one of the two views has a mask, so it was not used.",)
+    return None, ()

@@ -10,3 +10,8 @@ def files(study, stranger, tmp_path_factory):
         write_4d(view.clip.frames, view.clip.grid, folder / f"{name}.mha")
         write_4d(view.mask.voxels.view("u1"), view.mask.grid, folder / f"{name}_lv.nrrd", compress=True)
     return folder
+
+
+@pytest.fixture
+def among_files(files, monkeypatch):
+    monkeypatch.chdir(files)

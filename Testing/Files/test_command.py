@@ -10,19 +10,15 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from running import run
 from writers import volume_image, write_4d, write_qlab
 
 from echo_multiview import read_sequence, read_transform, register, write_sequence, write_transform
-from echo_multiview.cli import main
 from echo_multiview.commands.sample import write_sample
 from echo_multiview.grid import transform_points
 from echo_multiview.settings import OPTIONS
 from echo_multiview.simulation.reposing import random_pose
 from shared_data import error
-
-
-def run(*arguments):
-    return main([*map(str, arguments)])
 
 
 def record(folder):
@@ -72,41 +68,12 @@ def test_simpleitk_reproduces_the_alignment_on_oblique_left_handed_off_origin_gr
     assert [*map(float, header["axis 0 index values"].split())] == pytest.approx(views[1].clip.frame_times)
 
 
-def test_masks_settings_and_a_start_file_reach_the_result(study, files, tmp_path):
+def test_masks_settings_and_a_start_file_reach_the_result(study, among_files, tmp_path):
     write_transform(study[1].true_pose(study[0]), tmp_path / "start.h5")
-    masks = ["--fixed-mask", files / "apical_lv.nrrd", "--moving-mask", files / "offaxis1_lv.nrrd"]
-    settings = [
-        "--metric",
-        "pca",
-        "--optimizer",
-        "particle-filter",
-        "--particles",
-        50,
-        "--iterations",
-        4,
-        "--seed",
-        5,
-        "--translation-limit",
-        2,
-        "--rotation-limit",
-        2,
-    ]
-    assert (
-        run(
-            "register",
-            files / "apical.mha",
-            files / "offaxis1.mha",
-            "-o",
-            tmp_path,
-            "--start",
-            tmp_path / "start.h5",
-            "--moving-timing",
-            "12,0",
-            *masks,
-            *settings,
-        )
-        == 0
-    )
+    details = "--fixed-mask apical_lv.nrrd --moving-mask offaxis1_lv.nrrd --moving-timing 12,0"
+    method = "--metric pca --optimizer particle-filter --particles 50 --iterations 4 --seed 5"
+    start = "--translation-limit 2 --rotation-limit 2 --start", tmp_path / "start.h5"
+    assert run("register apical.mha offaxis1.mha -o", tmp_path, details, method, *start) == 0
     (view,) = record(tmp_path)["views"]
     assert record(tmp_path)["format_version"] == 1
     assert (view["scores"]["metric"], view["seed"], len(view["scores"]["by_iteration"])) == ("pca", 5, 4)
@@ -129,17 +96,8 @@ def test_the_bspline_file_moves_points_as_we_do(study, tmp_path):
     assert np.abs(result.deformations[0](points) - points).max() > 0.5
 
 
-def test_a_doubtful_view_exits_3_and_is_neither_fused_nor_resampled(files, tmp_path):
-    arguments = [
-        "register",
-        files / "apical.mha",
-        files / "stranger.mha",
-        files / "offaxis1.mha",
-        "-o",
-        tmp_path,
-        "--resample",
-        "--fuse",
-    ]
+def test_a_doubtful_view_exits_3_and_is_neither_fused_nor_resampled(among_files, tmp_path):
+    arguments = "register apical.mha stranger.mha offaxis1.mha --resample --fuse -o", tmp_path
     assert run(*arguments) == 3
     assert record(tmp_path)["fusion"]["left_out"] == ["stranger"]
     assert [path.name for path in tmp_path.glob("*resampled*")] == ["offaxis1.resampled.seq.nrrd"]
@@ -149,41 +107,20 @@ def test_a_doubtful_view_exits_3_and_is_neither_fused_nor_resampled(files, tmp_p
     assert not (tmp_path / "stranger.resampled.seq.nrrd").exists()
 
 
-def test_inputs_with_one_name_do_not_collide(files, tmp_path):
+def test_inputs_with_one_name_do_not_collide(among_files, tmp_path):
     for folder, name in (("a", "offaxis1"), ("b", "parasternal")):
         (tmp_path / folder).mkdir()
-        shutil.copy(files / f"{name}.mha", tmp_path / folder / ("view.1.mha" if folder == "a" else "VIEW.1.mha"))
-    assert (
-        run(
-            "register",
-            files / "apical.mha",
-            tmp_path / "a/view.1.mha",
-            tmp_path / "b/VIEW.1.mha",
-            "-o",
-            tmp_path / "out",
-        )
-        == 0
-    )
+        shutil.copy(f"{name}.mha", tmp_path / folder / ("view.1.mha" if folder == "a" else "VIEW.1.mha"))
+    assert run("register apical.mha", tmp_path / "a/view.1.mha", tmp_path / "b/VIEW.1.mha", "-o", tmp_path / "out") == 0
     assert sorted(path.name for path in (tmp_path / "out").glob("*.tfm")) == ["VIEW.1_2.tfm", "view.1.tfm"]
 
 
-def test_no_output_overwrites_an_input(study, files, tmp_path, capsys):
+def test_no_output_overwrites_an_input(study, among_files, tmp_path, capsys):
     write_sequence(study[0].clip, tmp_path / "fused.seq.nrrd")
     write_transform(np.eye(4), tmp_path / "offaxis1.tfm")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert run("register", tmp_path / "fused.seq.nrrd", files / "parasternal.mha", "-o", tmp_path, "--fuse") == 2
-    assert (
-        run(
-            "register",
-            files / "apical.mha",
-            files / "offaxis1.mha",
-            "-o",
-            tmp_path,
-            "--start",
-            tmp_path / "offaxis1.tfm",
-        )
-        == 2
-    )
+    assert run("register", tmp_path / "fused.seq.nrrd", "parasternal.mha --fuse -o", tmp_path) == 2
+    assert run("register apical.mha offaxis1.mha --start", tmp_path / "offaxis1.tfm", "-o", tmp_path) == 2
     assert capsys.readouterr().err.count("would overwrite an input") == 2
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from running import run
 from scipy import stats
 
 from echo_multiview import InputError, Settings, register, write_transform
-from echo_multiview.cli import main
 from echo_multiview.evaluation import Evaluator, KnownPose
 from echo_multiview.grid import affine, transform_points
 from echo_multiview.poses import from_euler
@@ -73,21 +73,7 @@ def test_evaluate_on_a_table_with_truth_landmarks_and_masks(study, files, tmp_pa
         )
         lines.append(f"<script>{name},{inputs},{name}.tfm,f.fcsv,{name}.mrk.json")
     (tmp_path / "t.csv").write_text("\n".join([*lines, "gone,a.mha,b.mha"]))
-    assert (
-        main(
-            [
-                "evaluate",
-                str(tmp_path / "t.csv"),
-                "-o",
-                str(tmp_path),
-                "--methods",
-                "none",
-                "auto",
-                "particle-filter:iterations=3",
-            ]
-        )
-        == 2
-    )
+    assert run("evaluate", tmp_path / "t.csv", "-o", tmp_path, "--methods none auto particle-filter:iterations=3") == 2
 
     results, page = rows(tmp_path / "results.csv"), (tmp_path / "report.html").read_text("utf-8")
     assert [row["failed"] for row in results] == ["True", "False", "False"] * 2
@@ -112,22 +98,7 @@ def test_each_landscape_is_lowest_at_the_true_pose(study, result):
 
 def test_experiments_run_from_both_starts(files, tmp_path):
     (tmp_path / "t.csv").write_text(f"fixed,moving\n{files / 'apical.mha'},{files / 'offaxis1.mha'}")
-    assert (
-        main(
-            [
-                "experiments",
-                str(tmp_path / "t.csv"),
-                "-o",
-                str(tmp_path),
-                "--only",
-                "landscape",
-                "same-view",
-                "--runs",
-                "1",
-            ]
-        )
-        == 0
-    )
+    assert run("experiments", tmp_path / "t.csv", "-o", tmp_path, "--only landscape same-view --runs 1") == 0
     results = {row["method"]: row for row in rows(tmp_path / "results.csv")}
     assert "pca:form=printed,start=current" in results
     assert float(results["pca:start=search"]["rotation_after"]) < 0.1
@@ -139,3 +110,9 @@ def test_every_experiments_methods_are_valid():
         assert {Variant.parse(method, Settings()).start for method in experiment.methods} >= {"current", "search"}
     with pytest.raises(InputError, match="gamma must be"):
         Variant.parse("pca:gamma=high", Settings())
+
+
+def test_a_table_in_the_reports_way_is_refused_before_any_work(tmp_path, capsys):
+    (tmp_path / "results.csv").write_text("fixed,moving\na.mha,b.mha")
+    assert run("evaluate", tmp_path / "results.csv", "-o", tmp_path) == 2
+    assert capsys.readouterr().err.startswith("echo-multiview: The output")  # no progress bar came first

@@ -24,10 +24,8 @@ class JobDriver:
 
     def _tick(self) -> None:
         job = self._job
-        if self._has_ended:
-            job.nap()
-        else:
-            job.poll()
+        job.poll()
+        if not self._has_ended:
             self._has_ended = job.done
             self._on_change(job)
         if self._has_ended and not job.is_working:

@@ -143,11 +143,12 @@ class Points:
         weights, device, width = self.weights[::stride] * stride, points.device, max(8, values.shape[1])
         sums, voxels = [], []
         for batch in to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width)):
-            size, parts = batch_size(device, len(batch) * width), []
+            size, some_sums, some_voxels = batch_size(device, len(batch) * width), [], []
             for here, fixed, weight in zip(points.split(size, 1), values.split(size), weights.split(size), strict=True):
                 moved = self._moving(batch, here)
                 samples = Samples(fixed, moved, moved[..., -1] * weight, weight)
-                parts.append((sums_of(samples), samples.weight.sum(1)))
-            for total, column in zip((sums, voxels), zip(*parts, strict=True), strict=True):
-                total.append(torch.stack(column).sum(0, dtype=torch.float64))
+                some_sums.append(sums_of(samples))
+                some_voxels.append(samples.weight.sum(1))
+            sums.append(torch.stack(some_sums).sum(0, dtype=torch.float64))
+            voxels.append(torch.stack(some_voxels).sum(0, dtype=torch.float64))
         return Totals(poses, to_array(torch.cat(sums)), to_array(torch.cat(voxels)), float(weights.sum()))

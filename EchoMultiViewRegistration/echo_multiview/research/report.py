@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scikit_posthocs
 from scipy import stats
 
 from ..files.output import whole_folder
@@ -20,6 +19,7 @@ from . import charts
 from .cases import Cases
 from .trials import Trial
 
+FILES = ("results.csv", "frames.csv", "report.html")
 _MEASURES = {
     "tre_after": "TRE (mm)",
     "translation_after": "Translation error (mm)",
@@ -80,10 +80,10 @@ def write_report(
         for names, each in named
         for frame, both in each.evaluation.frames.items()
     ]
-    with whole_folder(folder, cases.inputs, last="report.html") as scratch:
-        for name, table in (("results.csv", rows), ("frames.csv", frames)):
+    with whole_folder(folder, cases.inputs, last=FILES[-1]) as scratch:
+        for name, table in zip(FILES[:2], (rows, frames), strict=True):
             write_table(scratch / name, [*dict.fromkeys(key for row in table for key in row)], table)
-        (scratch / "report.html").write_text(page, "utf-8", errors="replace")
+        (scratch / FILES[-1]).write_text(page, "utf-8", errors="replace")
 
 
 def section(title: str, text: str, *parts: str) -> str:
@@ -190,6 +190,8 @@ def _tests(measure: str, series: charts.Series) -> str:
     groups = [*series.values()]
     if len(groups) < 2 or min(map(len, groups)) < 2 or not np.ptp(np.concatenate(groups)):
         return ""
+    import scikit_posthocs  # slow to import
+
     statistic, p = stats.kruskal(*groups)
     pairwise = scikit_posthocs.posthoc_dunn(groups, p_adjust="bonferroni").to_numpy()
     rows = [
