@@ -11,7 +11,6 @@ from echo_multiview import Grid, fuse, register, register_views
 from echo_multiview.evaluation import Evaluator
 from echo_multiview.resampling import resample_frames
 from echo_multiview.settings import FUSION_MODES
-from echo_multiview.simulation import simulate_study
 from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
 from fusion_quality import contrast_and_sharpness, on_fixed_grid
 from hard_cases import retimed
@@ -120,23 +119,15 @@ def papers():
 
 @needs_shared_data
 def same_view():
-    compare_with_copies("real", [real_clip(name) for name in REAL_CLIPS])
-
-
-def same_view_simulated():
-    compare_with_copies("simulated", [view.clip for seed in (20, 21) for view in simulate_study(seed=seed)])
-
-
-def compare_with_copies(kind, clips):
-    errors = {"search": [], "current": []}
+    clips, errors = [real_clip(name) for name in REAL_CLIPS], {"search": [], "current": []}
     for seed in range(170):
         case = same_view_pair(clips[seed % len(clips)], seed)
         for start, found in errors.items():
-            each = error(*case, run([case], start, method="pca")[0].moving_to_fixed)
-            found.append((each.translation, each.rotation))
-    head(f"pca on {kind} clips, 170 runs", "Over 10 mm or 10 degrees", "Median mm", "Median degrees")
+            found.append(error(*case, run([case], start, method="pca")[0].moving_to_fixed))
+    head("pca on real clips, 170 runs", "Failed at the centre", "Median mm", "Median degrees")
     for start, found in errors.items():
-        row(start, int((np.max(found, 1) > 10).sum()), *np.median(found, 0).tolist())
+        medians = np.median([(each.translation, each.rotation) for each in found], 0)
+        row(start, sum(each.failed_at_centre for each in found), *medians.tolist())
 
 
 @needs_shared_data

@@ -105,8 +105,10 @@ def bspline():
         )
         moved = transform_points(np.linalg.inv(result.moving_to_fixed), result.deformations[0](known.points))
         row(name, "ours, rigid step included", seconds, known.removed(moved))
-        deformation, seconds = peers.elastix_bspline(known.fixed, known.moving, Settings().control_spacing)
-        row(name, "elastix", seconds, known.removed(deformation(known.points)))
+        runs = [peers.elastix_bspline(known.fixed, known.moving, Settings().control_spacing) for _ in range(2)]
+        row(name, "elastix", runs[-1][1], known.removed(runs[-1][0](known.points)))
+        two_views = partial(register, *(view.clip for view in views), nonrigid="end-diastole", device="cpu")
+        row(name, "ours, on two beating views", warm_median(two_views, 2)[0], "")
 
 
 def study():

@@ -21,7 +21,6 @@ SECTIONS = {
     "accuracy": "bench_accuracy",
     "papers": "bench_accuracy",
     "same_view": "bench_accuracy",
-    "same_view_simulated": "bench_accuracy",
     "timing": "bench_accuracy",
     "views": "bench_accuracy",
     "overlap": "bench_trust",
