@@ -1,6 +1,6 @@
 import numpy as np
 
-from echo_multiview import register
+from echo_multiview import Clip, register
 from echo_multiview.deformation import Deformation
 from echo_multiview.grid import Grid, transform_points
 from echo_multiview.splines import without_folds
@@ -60,3 +60,14 @@ def test_each_frame_gets_its_own(study):
     deformations = register(fixed.clip, study[1].clip, nonrigid="each-frame").deformations
     assert [*deformations] == [*range(count)]
     assert not np.allclose(deformations[0].coefficients, deformations[2].coefficients, atol=0.05)
+
+
+def test_a_2d_clip_bends_only_within_its_plane(study):
+    clip = study[0].clip
+    frames = np.ascontiguousarray(clip.frames[:, None, :, clip.grid.shape[1] // 2])
+    plane = Clip(frames, Grid.from_geometry(frames.shape[1:], clip.grid.spacing[[0, 2, 1]]))
+    rows = np.arange(frames.shape[2])
+    waved = np.stack([np.roll(frames[:, :, row], round(1.4 * np.sin(row / 9)), -1) for row in rows], 2)
+    coefficients = register(plane, Clip(waved, plane.grid), nonrigid="end-diastole").deformations[0].coefficients
+    assert np.abs(coefficients[0]).max() > 1
+    assert np.abs(coefficients[2]).max() < 1e-6

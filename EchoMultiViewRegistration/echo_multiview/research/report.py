@@ -44,10 +44,11 @@ _TERMS = (
     "over the overlap. Dice and NCC are means over the frames that have masks. For research, not for diagnosis."
 )
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
-th, td { padding: .3rem .6rem; border-bottom: 1px solid #ddd; text-align: right; vertical-align: bottom }
-td { white-space: nowrap } th:first-child, td:first-child { text-align: left } .wide { overflow-x: auto }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 88rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }
+th, td { padding: .3rem .4rem; border-bottom: 1px solid #ddd; text-align: right; vertical-align: bottom }
+td { white-space: nowrap } .wide { overflow-x: auto }
+th:first-child, td:first-child { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 11rem }
 img { max-width: 100% } h2 { margin-top: 3rem; border-bottom: 2px solid #222 }
 figure { display: inline-block; width: 23.5rem; margin: .4rem .6rem .4rem 0; font-size: 13px }
 summary { cursor: pointer }
