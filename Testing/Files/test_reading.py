@@ -7,7 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from writers import volume_image, write_4d, write_qlab
+from writers import volume_image, write_4d, write_cine, write_qlab
 
 from echo_multiview import Grid, InputError, read_mask, read_sequence, read_transform, register, write_sequence
 from echo_multiview.files.landmarks import read_landmarks
@@ -324,3 +324,10 @@ def test_segments_by_name_in_any_layer():
         assert np.array_equal(read_mask(path, label=header[f"{segment}_Name"].upper()).voxels[0], expected)
     with pytest.raises(InputError, match="several labels"):
         read_mask(path)
+
+
+@pytest.mark.parametrize("colours", ["MONOCHROME1", "MONOCHROME2", "RGB", "YBR_FULL", "PALETTE COLOR"])
+def test_a_cine_has_the_same_grey_levels_however_it_stores_colour(study, tmp_path, colours):
+    grey = study[0].clip.frames[:, :, 33]
+    clip = read_sequence(write_cine(grey, tmp_path / "a.dcm", colours), planar=True, spacing=2)
+    assert np.array_equal(clip.frames[:, 0], grey)

@@ -22,12 +22,37 @@ def write_4d(frames, grid, path, keys=None, compress=False):
     return path
 
 
-def write_qlab(clip, path, patient="Doe^Jane"):
+def _dicom(sop_class):
     data = pydicom.Dataset()
     data.file_meta = FileMetaDataset()
     data.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    data.file_meta.MediaStorageSOPClassUID = data.SOPClassUID = "1.2.840.113543.6.6.1.3.10002"
+    data.file_meta.MediaStorageSOPClassUID = data.SOPClassUID = sop_class
     data.file_meta.MediaStorageSOPInstanceUID = data.SOPInstanceUID = "1.2.3"
+    return data
+
+
+def _save(data, path):
+    is_old = pydicom.__version__.startswith("2.")
+    data.save_as(path, **({"write_like_original": False} if is_old else {"enforce_file_format": True}))
+    return path
+
+
+def write_cine(grey, path, colours):
+    """Frames (t, rows, columns) of bytes, stored under that photometric interpretation."""
+    data, neutral = _dicom(pydicom.uid.UltrasoundMultiFrameImageStorage), np.full_like(grey, 128)
+    data.NumberOfFrames, data.Rows, data.Columns = grey.shape
+    data.BitsAllocated, data.BitsStored, data.HighBit, data.PixelRepresentation = 8, 8, 7, 0
+    stored = {"MONOCHROME2": [grey], "RGB": [grey] * 3, "YBR_FULL": [grey, neutral, neutral]}.get(colours, [255 - grey])
+    data.PhotometricInterpretation, data.SamplesPerPixel, data.PlanarConfiguration = colours, len(stored), 0
+    data.PixelData = np.stack(stored, -1).tobytes()
+    for tag in (0x00281101, 0x00281102, 0x00281103) * (colours == "PALETTE COLOR"):
+        data.add_new(tag, "US", [256, 0, 16])
+        data.add_new(tag + 0x100, "OW", np.arange(256, dtype="<u2")[::-1].tobytes())
+    return _save(data, path)
+
+
+def write_qlab(clip, path, patient="Doe^Jane"):
+    data = _dicom("1.2.840.113543.6.6.1.3.10002")
     data.PatientName, data.FrameTime, data.BitsAllocated = patient, 50, 8
     data.NumberOfFrames, slices, data.Rows, data.Columns = clip.frames.shape
     data.PhysicalDeltaX, data.PhysicalDeltaY, between_slices = (clip.grid.spacing / 10).tolist()
@@ -35,5 +60,4 @@ def write_qlab(clip, path, patient="Doe^Jane"):
     block.add_new(0x01, "UL", slices)
     block.add_new(0x03, "FD", between_slices)
     data.PixelData = clip.frames.tobytes()
-    data.save_as(path, enforce_file_format=True)
-    return path
+    return _save(data, path)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
+from numpy.typing import NDArray
 from pydicom.errors import InvalidDicomError
 
 from ..errors import InputError
@@ -66,10 +69,24 @@ def _read_qlab(path: Path, data: pydicom.Dataset) -> Stack:
 def _read_cine(path: Path, data: pydicom.Dataset) -> Stack:
     shape, count = (1, int(data.Rows), int(data.Columns)), int(data.get("NumberOfFrames", 1))
     check_size(str(path), shape, count)
-    pixels = data.pixel_array.reshape(count, *shape, -1)
+    pixels = _as_displayed(data).reshape(count, *shape, -1)
     # Exports are often resized without their region's pixel size being updated, so that is not trusted.
     volumes = pixels if pixels.shape[-1] > 1 else pixels[..., 0]
     return Stack(volumes, Grid.from_geometry(shape), False, _frame_times(data, count), "s")
+
+
+def _as_displayed(data: pydicom.Dataset) -> NDArray[Any]:
+    """Grey levels with black lowest, or RGB, however the file stores its colours."""
+    pixels, stored_as = data.pixel_array, data.PhotometricInterpretation  # in this order, as decoding may change it
+    is_old = pydicom.__version__.startswith("2.")  # as in Slicer 5.10
+    colours = importlib.import_module("pydicom.pixel_data_handlers.util" if is_old else "pydicom.pixels")
+    if stored_as == "PALETTE COLOR":
+        return colours.apply_color_lut(pixels, data)
+    if stored_as == "MONOCHROME1":
+        return pixels.max() - pixels
+    if is_old and stored_as.startswith("YBR_FULL"):  # later versions convert it themselves
+        return colours.convert_color_space(pixels, "YBR_FULL", "RGB")
+    return pixels
 
 
 def _private(data: pydicom.Dataset, tag: int, dtype: str) -> float:
