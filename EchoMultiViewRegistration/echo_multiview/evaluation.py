@@ -109,7 +109,8 @@ class Evaluator:
         self._known: dict[Hashable, Similarity] = {}  # every method has the same "before", and paths repeat poses
         self._images: dict[tuple[int, int], tuple[Tensor, Tensor, Sampler]] = {}
 
-    def __call__(self, result: Result) -> Evaluation:
+    def __call__(self, result: Result, one_frame: bool = False) -> Evaluation:
+        """``one_frame`` scores end-diastole alone, which makes a rigid result comparable with one bent only there."""
         pair = Pair(self._views[0], self._views[1], result.fixed_timing, result.moving_timing)
         before, after = result.before, result.moving_to_fixed
         phases = pair.fixed_timing.phase(pair.fixed.places)
@@ -119,7 +120,9 @@ class Evaluator:
             if pair.drawings_at(phases[frame])
         ]
         frames = drawn or [nearest_frame(pair.fixed.places, pair.fixed_timing, 0.0)]
-        if result.deformations:
+        if one_frame:
+            frames = frames[:1]
+        elif result.deformations:
             frames = [frame for frame in frames if frame in result.deformations] or frames
         return Evaluation(
             (self._truth.error(before), self._truth.error(after)) if self._truth else None,

@@ -11,9 +11,11 @@ from echo_multiview import InputError, Settings, register, write_transform
 from echo_multiview.evaluation import Evaluator, KnownPose
 from echo_multiview.grid import affine, transform_points
 from echo_multiview.poses import from_euler
+from echo_multiview.progress import Progress
 from echo_multiview.research import experiments
+from echo_multiview.research.cases import Case, Cases
 from echo_multiview.research.landscape import STEPS, TRUE_POSE, landscape
-from echo_multiview.research.trials import Variant
+from echo_multiview.research.trials import Variant, run_trials
 
 
 def rows(path):
@@ -116,3 +118,10 @@ def test_a_table_in_the_reports_way_is_refused_before_any_work(tmp_path, capsys)
     (tmp_path / "results.csv").write_text("fixed,moving\na.mha,b.mha")
     assert run("evaluate", tmp_path / "results.csv", "-o", tmp_path) == 2
     assert capsys.readouterr().err.startswith("echo-multiview: The output")  # no progress bar came first
+
+
+def test_a_bspline_and_the_methods_beside_it_are_scored_on_the_same_frame(study):
+    variants = [Variant.parse(method, Settings()) for method in ("auto", "auto:nonrigid=end-diastole")]
+    (rigid, bent), _ = run_trials(Cases("", {"pair": lambda: Case.between(*study[:2])}), variants, Progress())
+    assert [*rigid.evaluation.frames] == [*bent.evaluation.frames] == [0]
+    assert bent.values["dice_after"] > rigid.values["dice_after"]

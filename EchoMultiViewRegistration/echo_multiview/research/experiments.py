@@ -78,7 +78,7 @@ _EXPERIMENTS = {
         ],
     ),
     "nonrigid": Experiment(
-        "The particle filter without and with a B-spline, which is scored at end-diastole alone.",
+        "The particle filter without and with a B-spline.",
         _from_both_starts(
             *(f"{method},nonrigid={choice}" for method in _FILTERS for choice in ("off", "end-diastole"))
         ),

@@ -41,7 +41,8 @@ _TITLE = "Echo registration report"
 _TERMS = (
     "A failure is a target registration error (TRE) over 10 mm or a rotation error over 10°. A failure at the centre, "
     "as Peressutti et al. count them, takes the translation error there in place of the TRE. NCC is squared, and taken "
-    "over the overlap. Dice and NCC are means over the frames that have masks. For research, not for diagnosis."
+    "over the overlap. Dice and NCC are means over the frames that have masks; where a method bends only end-diastole, "
+    "all are scored there alone. For research, not for diagnosis."
 )
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 88rem; margin: 2rem auto; padding: 0 1rem; color: #222 }

@@ -52,6 +52,7 @@ class Trial:
 def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) -> tuple[list[Trial], list[str]]:
     """The trials, and a sentence for each that its inputs ruled out."""
     trials, faults = [], []
+    one_frame = any(variant.settings.nonrigid == "end-diastole" for variant in variants)
     for number, (name, load) in enumerate(cases.loaders.items()):
         step = progress.item(number, len(cases.loaders), name)
         try:
@@ -69,7 +70,7 @@ def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) ->
             except InputError as error:
                 faults.append(f"{name}, {variant.label}: {error}")
                 continue
-            evaluation = evaluate(result)
+            evaluation = evaluate(result, one_frame)
             picture = _picture(case, result) if result.dice else None
             trials.append(Trial(name, variant.label, _values(result, evaluation), evaluation, picture))
     return trials, faults
