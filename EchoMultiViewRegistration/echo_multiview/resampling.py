@@ -72,7 +72,7 @@ class Resampler:
         self._indices = Grid(source.clip.grid.shape, np.eye(4))
         self._target = target.moved(np.linalg.inv(source.clip.grid.index_to_world))
         self._is_on_voxels = np.allclose(self._target.index_to_world, self._target.index_to_world.round(), 0, 1e-6)
-        thickness = max(_THINNEST_SLAB, batch_size(source.device, source.sector[0].numel()))
+        thickness = max(_THINNEST_SLAB, batch_size(source.device, 3 * source.sector[0].numel()))
         covered, slab_numbers = self._find_covered(thickness)
         self.covered = covered[slab_numbers.argsort(stable=True)]
         ends = [0, *torch.bincount(slab_numbers).cumsum(0).tolist()]
