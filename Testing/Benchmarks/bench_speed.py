@@ -118,20 +118,25 @@ def study():
             replace(simulate_study([window], seed=14, size=size, frame_count=22)[0], mask=None) for window in WINDOWS
         ]
         clips = [view.clip for view in views]
-        megabytes, (seconds, results) = peak_megabytes(
-            partial(warm_median, partial(register_views, clips, device="cpu"), 2)
-        )
-        row(name, f"register_views ({sum(each.reliable for each in results)} of 5 reliable)", seconds, round(megabytes))
-        row(
-            name, "elastix, two pairs", sum(peer_median(peers.elastix, views[0], view, 1)[0] for view in views[1:3]), ""
-        )
-        megabytes, (seconds, fused) = peak_megabytes(partial(timed, partial(fuse, clips, results, device="cpu")))
-        row(name, "fuse", seconds, round(megabytes - fused.frames.nbytes / 1e6))
-        reference, seconds = volume_image(fused.frames[0], fused.grid), 0.0
-        for clip, matrix in zip(clips, [np.eye(4), *(each.moving_to_fixed for each in results)], strict=True):
-            for frame in clip.frames:
-                seconds += timed(partial(sitk.Resample, volume_image(frame, clip.grid.moved(matrix)), reference))[0]
-        row(name, "SimpleITK, resampling those frames", seconds, "")
+        # Memory is watched in runs of its own, since the watcher takes a core from the work.
+        align = partial(register_views, clips, device="cpu")
+        megabytes, results = peak_megabytes(align)
+        reliable = sum(each.reliable for each in results)
+        row(name, f"register_views ({reliable} of 5 reliable)", warm_median(align, 3)[0], round(megabytes))
+        two_pairs = sum(peer_median(peers.elastix, views[0], view, 1)[0] for view in views[1:3])
+        row(name, "elastix, two pairs", two_pairs, "")
+        work = partial(fuse, clips, results, device="cpu")
+        megabytes, fused = peak_megabytes(work)
+        placed = [clips[0], *(clip.moved(each.moving_to_fixed) for clip, each in zip(clips[1:], results, strict=True))]
+        ours, theirs = np.median([(timed(work)[0], resampling_seconds(placed, fused)) for _ in range(3)], 0).tolist()
+        row(name, "fuse", ours, round(megabytes - fused.frames.nbytes / 1e6))
+        row(name, "SimpleITK, resampling those frames", theirs, "")
+
+
+def resampling_seconds(clips, onto):
+    reference = volume_image(onto.frames[0], onto.grid)
+    images = (volume_image(frame, clip.grid) for clip in clips for frame in clip.frames)
+    return sum(timed(partial(sitk.Resample, image, reference))[0] for image in images)
 
 
 def batch():
@@ -162,5 +167,6 @@ def batch():
     views = clinical_pair()
     for name, order in (("ten beats", np.arange(150) % 15), ("one beat", np.arange(150) // 10)):
         clips = [replace(view.clip, frames=view.clip.frames[order], frame_times=None) for view in views]
-        megabytes, result = peak_megabytes(partial(register, *clips, device="cpu"))
-        row(name, result.seconds, error(*views, result.moving_to_fixed).tre, round(megabytes))
+        work = partial(register, *clips, device="cpu")
+        megabytes, result = peak_megabytes(work)
+        row(name, timed(work)[0], error(*views, result.moving_to_fixed).tre, round(megabytes))
