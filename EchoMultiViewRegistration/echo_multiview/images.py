@@ -59,9 +59,9 @@ def frames_image(view: View, weights: Floats, progress: Progress, voxel: float =
 
 def sharp_sampler(view: View, weights: Floats) -> Sampler:
     """Of one mix of the frames, on the clip's own voxels."""
+    survey = view.survey
     return Sampler(
-        [view.survey.mix(view.clip.frames, weights, view.device) / (view.survey.brightest - view.survey.darkest)],
-        view.grid,
+        [survey.mix(view.clip.frames, weights, view.device) / (survey.brightest - survey.darkest)], view.grid
     )
 
 

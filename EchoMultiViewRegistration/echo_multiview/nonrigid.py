@@ -134,7 +134,7 @@ class _Misfit:
     def derivatives(self, pose: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """By each point's displacement: the gradient (3, P) and Gauss-Newton's Hessian (3, 3, P)."""
         warped = self._standard(self._moving(pose, points)[0])[0]
-        correlation = (self._fixed * warped).sum()
+        correlation = (self._fixed * warped).sum().clamp_max(1)
         # Images that agree closely may outweigh the penalty; noisy ones may not, and nor may masks, which always do.
         least = _USUAL_MISFIT if self._term.is_mask else _LEAST_MISFIT
         weight = self._term.weight * (_USUAL_MISFIT / (1 - correlation + least)) ** _TRUST_POWER

@@ -34,9 +34,8 @@ def lattice_over(grid: Grid, spacing: float) -> Grid:
 def bent_points(coefficients: Tensor, lattice: Grid, grid: Grid, voxels: Tensor) -> Tensor:
     """Where the spline takes some voxels of a grid that has the lattice's axes; homogeneous."""
     points = voxel_points(grid, voxels)
-    points[:3] += (
-        separable(coefficients, _tensors(_bases(lattice, grid), voxels.device)).flatten(1).index_select(1, voxels)
-    )
+    displacements = separable(coefficients, _tensors(_bases(lattice, grid), voxels.device))
+    points[:3] += displacements.flatten(1).index_select(1, voxels)
     return points
 
 
@@ -164,6 +163,5 @@ def without_folds(coefficients: Tensor, lattice: Grid) -> Tensor:
         too_steep = torch.stack(slopes).sum(0) > _STEEPEST
         if not too_steep.any():
             return coefficients
-        coefficients = coefficients * (
-            1 - 0.05 * functional.max_pool3d(functional.pad(too_steep.float(), [3] * 6), 4, 1)
-        )
+        to_blame = functional.max_pool3d(functional.pad(too_steep.float(), [3] * 6), 4, 1)
+        coefficients = coefficients * (1 - 0.05 * to_blame)

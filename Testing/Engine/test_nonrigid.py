@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 from echo_multiview import Clip, register
 from echo_multiview.deformation import Deformation
-from echo_multiview.grid import Grid, transform_points
+from echo_multiview.grid import Grid, affine, transform_points
 from echo_multiview.splines import without_folds
 from echo_multiview.tensors import to_array, to_tensor
 from hard_cases import with_frames
@@ -71,3 +72,10 @@ def test_a_2d_clip_bends_only_within_its_plane(study):
     coefficients = register(plane, Clip(waved, plane.grid), nonrigid="end-diastole").deformations[0].coefficients
     assert np.abs(coefficients[0]).max() > 1
     assert np.abs(coefficients[2]).max() < 1e-6
+
+
+@pytest.mark.parametrize(("shift", "bending_weight"), [(0, 0), (0, 1), (500, 1)])
+def test_a_copy_is_not_bent_whether_it_fits_or_lies_far_away(study, shift, bending_weight):
+    clip, settings = study[0].clip, {"method": "none", "nonrigid": "end-diastole", "bending_weight": bending_weight}
+    result = register(clip, clip.moved(affine(shift=shift)), **settings)
+    assert np.abs(result.deformations[0].coefficients).max() < 0.01
