@@ -129,7 +129,7 @@ def test_the_monogenic_signal_is_a_log_gabor_band_and_its_riesz_transform(pair):
     parts = (1, *(1j * f / radius for f in frequency))
     signal = np.array([ndimage.map_coordinates(np.fft.ifftn(band * part).real, index) for part in parts])
     energy = np.sum(signal**2, 0)
-    assert np.abs(to_array(ours.channels)[:4, sector] - signal / np.sqrt(energy + energy.mean())).mean() < 0.015
+    assert np.abs(to_array(ours.channels)[:4, sector] - signal / np.sqrt(energy + energy.mean())).mean() < 0.01
 
 
 def test_motion(pair, poses):
