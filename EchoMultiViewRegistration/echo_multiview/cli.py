@@ -100,7 +100,7 @@ def _research(arguments: argparse.Namespace) -> int:
     if not all(map(importlib.util.find_spec, ("matplotlib", "scikit_posthocs"))):
         raise InputError("Reports need matplotlib and scikit-posthocs; install this package with its extra 'report'.")
     from .research.experiments import evaluate, run_experiments
-    from .research.report import FILES
+    from .research.report import FILES, REPORT_FILE
 
     cases, settings, folder = _cases(arguments), settings_from(arguments), arguments.output
     refuse_to_overwrite([folder / name for name in FILES], cases.inputs)  # now, not after hours of work
@@ -109,7 +109,7 @@ def _research(arguments: argparse.Namespace) -> int:
             faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress)
         else:
             faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress)
-    print(*faults, f"See {folder / FILES[-1]}", sep="\n")
+    print(*faults, f"See {folder / REPORT_FILE}", sep="\n")
     return BAD_INPUT if faults else ALL_RELIABLE
 
 

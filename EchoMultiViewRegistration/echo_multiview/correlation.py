@@ -12,6 +12,8 @@ from .grid import Floats
 from .poses import Poses, adjoint, from_twists
 from .tensors import to_array, to_tensor
 
+CORRELATION_FLOOR = 0.35  # Gauss-Newton steps are divided by the correlation, but by no less than this
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -87,7 +89,7 @@ class Correlation:
         fixed_energy, moving = own[:, 0, 0] + 1e-9, moving[:, 0] + 1e-9
         correlation = cross[:, 0] / np.sqrt(fixed_energy * moving)
         # Noise in the fixed view inflates the Hessian by about 1 / correlation; the gain makes up for it.
-        gain = np.sqrt(fixed_energy / moving) / np.clip(correlation, 0.35, 1)
+        gain = np.sqrt(fixed_energy / moving) / np.clip(correlation, CORRELATION_FLOOR, 1)
         gradient = gain[:, None] * cross[:, 1:] - own[:, 0, 1:]
         return Fit(correlation, fixed_energy / self._energy, gradient, own[:, 1:, 1:])
 

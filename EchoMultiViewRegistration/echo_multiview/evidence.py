@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .correlation import Correlation, phase_shift
+from .correlation import CORRELATION_FLOOR, Correlation, phase_shift
 from .grid import Floats
 from .pair import Pair
 from .poses import Poses
@@ -62,7 +62,7 @@ def _free_the_parts(pair: Pair, pose: Poses) -> tuple[float, float, float]:
         moved = moved.view(values.shape)
         ratio = values.norm(dim=1) / moved.norm(dim=1).clamp_min(1e-6)
         correlation = torch.cosine_similarity(moved, values)
-        residual = moved * (ratio / correlation.clamp_min(0.35))[:, None] - values
+        residual = moved * (ratio / correlation.clamp_min(CORRELATION_FLOOR))[:, None] - values
         shifts -= np.linalg.solve(hessian, to_array(slopes @ residual[..., None]))[..., 0]
         correlations.append(to_array(correlation))
 

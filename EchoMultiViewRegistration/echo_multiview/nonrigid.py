@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .correlation import CORRELATION_FLOOR
 from .deformation import Deformation
 from .filters import blur
 from .images import Image, frames_image, mask_image, sharp_sampler
@@ -139,7 +140,8 @@ class _Misfit:
         least = _USUAL_MISFIT if self._term.is_mask else _LEAST_MISFIT
         weight = self._term.weight * (_USUAL_MISFIT / (1 - correlation + least)) ** _TRUST_POWER
         residuals = (warped - correlation * self._fixed) * weight
-        return (self._slopes * residuals[:, None]).sum(0), self._hessian * (weight * correlation.clamp_min(0.35))
+        hessian = self._hessian * (weight * correlation.clamp_min(CORRELATION_FLOOR))
+        return (self._slopes * residuals[:, None]).sum(0), hessian
 
     def _standard(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Values (P, C) as (C, P), less their background and at unit length; and the length that they had."""

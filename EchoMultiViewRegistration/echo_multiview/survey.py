@@ -46,11 +46,9 @@ class Survey:
     def mix(self, frames: NDArray[Any], weights: Floats, device: torch.device) -> Tensor:
         """Of the frames, or of a box cut from them. It may share their memory, so never write to it."""
         mixed, *others = (self.without_nan(to_tensor(frames[n], device), frames) for n in np.flatnonzero(weights))
-        return (
-            torch.tensordot(to_tensor(weights[weights != 0], device), torch.stack([mixed, *others]), 1)
-            if others
-            else mixed
-        )
+        if not others:
+            return mixed
+        return torch.tensordot(to_tensor(weights[weights != 0], device), torch.stack([mixed, *others]), 1)
 
 
 def survey(clip: Clip) -> Survey:

@@ -8,12 +8,10 @@ from pathlib import Path
 
 
 def panel():
-    from measuring import clinical_pair, head
-
-    from echo_multiview.simulation import simulate_study
+    from measuring import clinical_pair, head, small_pair
 
     head("Pair", "Step", "Seconds", "Engine's seconds", "Longest stall (s)")
-    for name, views in (("2 mm", simulate_study(["apical", "offaxis2"], seed=12)), ("clinical", clinical_pair())):
+    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "clips").write_bytes(pickle.dumps([view.clip for view in views]))
             script = (

@@ -14,7 +14,7 @@ import numpy as np
 import peers
 import psutil
 import SimpleITK as sitk
-from measuring import CLINICAL_SIZE, clinical_pair, head, peak_megabytes, row, timed, warm_median
+from measuring import CLINICAL_SIZE, clinical_pair, head, peak_megabytes, row, small_pair, timed, warm_median
 from writers import volume_image, write_4d
 
 from echo_multiview import Settings, fuse, register, register_views
@@ -24,10 +24,6 @@ from known_deformation import KnownDeformation
 from shared_data import error
 
 COMMAND = [sys.executable, "-m", "echo_multiview"]
-
-
-def small_pair():
-    return simulate_study(["apical", "offaxis2"], seed=12)
 
 
 def peer_median(peer, fixed, moving, runs=3):

@@ -18,6 +18,10 @@ def clinical_pair(seed=11, size=CLINICAL_SIZE, frame_count=15):
     return simulate_study(["apical", "offaxis2"], seed=seed, size=size, frame_count=frame_count)
 
 
+def small_pair():
+    return simulate_study(["apical", "offaxis2"], seed=12)
+
+
 def timed(work):
     began = time.perf_counter()
     outcome = work()

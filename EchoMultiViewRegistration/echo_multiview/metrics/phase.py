@@ -49,7 +49,7 @@ class PhaseMetric(ImageMetric):
         self.progress(1)
         device = image.sector.device
         padded = tuple(next_fast_len(n + 4, real=True) if n > 1 else 1 for n in image.grid.shape)
-        kept = np.minimum(np.ceil(padded * image.grid.spacing[::-1] / _VOXEL), padded).astype(int)
+        kept = np.ceil(padded * image.grid.spacing[::-1] / _VOXEL).astype(int)
         shape = tuple(min(next_fast_len(n, real=True), whole) for n, whole in zip(kept.tolist(), padded, strict=True))
         step = np.divide(padded, shape)[::-1]
         grid = image.grid.part(0, step, tuple(((image.grid.size - 1) // step + 1).astype(int)[::-1].tolist()))

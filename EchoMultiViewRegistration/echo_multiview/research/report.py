@@ -19,7 +19,7 @@ from . import charts
 from .cases import Cases
 from .trials import Trial
 
-FILES = ("results.csv", "frames.csv", "report.html")
+RESULTS_FILE, FRAMES_FILE, REPORT_FILE = FILES = "results.csv", "frames.csv", "report.html"
 _MEASURES = {
     "tre_after": "TRE (mm)",
     "translation_after": "Translation error (mm)",
@@ -82,10 +82,10 @@ def write_report(
         for names, each in named
         for frame, both in each.evaluation.frames.items()
     ]
-    with whole_folder(folder, cases.inputs, last=FILES[-1]) as scratch:
-        for name, table in zip(FILES[:2], (rows, frames), strict=True):
+    with whole_folder(folder, cases.inputs, last=REPORT_FILE) as scratch:
+        for name, table in ((RESULTS_FILE, rows), (FRAMES_FILE, frames)):
             write_table(scratch / name, [*dict.fromkeys(key for row in table for key in row)], table)
-        (scratch / FILES[-1]).write_text(page, "utf-8", errors="replace")
+        (scratch / REPORT_FILE).write_text(page, "utf-8", errors="replace")
 
 
 def section(title: str, text: str, *parts: str) -> str:
