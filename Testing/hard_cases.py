@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from echo_multiview.grid import affine, transform_points
+from echo_multiview.core.grid import affine, transform_points
 from echo_multiview.simulation.reposing import cut, heights
 
 

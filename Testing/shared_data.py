@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import echo_multiview
+from echo_multiview.core.grid import affine
+from echo_multiview.core.poses import from_twists
 from echo_multiview.evaluation import KnownPose
-from echo_multiview.grid import affine
-from echo_multiview.poses import from_twists
 from echo_multiview.simulation import WINDOWS, SimulatedView
 
 DATA = Path(os.environ.get("ECHO_MULTIVIEW_DATA", Path(__file__).parents[2] / "shared" / "data"))

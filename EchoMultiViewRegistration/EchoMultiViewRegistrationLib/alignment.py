@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import slicer
 
-from echo_multiview.files.record import FORMAT_VERSION, view_record
-from echo_multiview.grid import Matrix
-from echo_multiview.result import Result
-from echo_multiview.timing import Timing
+from echo_multiview.core.grid import Matrix
+from echo_multiview.core.result import Result
+from echo_multiview.core.timing import Timing
+from echo_multiview.files.results import FORMAT_VERSION, encode_results
 
 from .mrml import MODULE, ROLE, Node, Scene, add_node, ancestors, id_of, nodes_of, set_deformation, set_matrix
-from .views import Shown, Snapshot, to_world
+from .views import SceneClip, Snapshot, to_world
 
 _RECORD, _ACCEPTED, _FOLLOWERS = (f"{MODULE}.{name}" for name in ("result", "accepted", "followers"))
 
@@ -37,18 +37,18 @@ class Alignment:
         ]
 
     @classmethod
-    def all_of(cls, moving: Shown) -> list[Alignment]:
+    def all_of(cls, moving: SceneClip) -> list[Alignment]:
         """At most two: the accepted one, and a later one that waits to be accepted."""
         alignments = map(cls, nodes_of(moving.node.GetScene(), "vtkMRMLTransformNode", "alignment"))
         return [each for each in alignments if each.node.GetNodeReference("moving") is moving.node]
 
     @property
-    def fixed(self) -> Shown:
-        return Shown(self.node.GetNodeReference("fixed"))
+    def fixed(self) -> SceneClip:
+        return SceneClip(self.node.GetNodeReference("fixed"))
 
     @property
-    def moving(self) -> Shown:
-        return Shown(self.node.GetNodeReference("moving"))
+    def moving(self) -> SceneClip:
+        return SceneClip(self.node.GetNodeReference("moving"))
 
     @property
     def record(self) -> dict[str, Any]:
@@ -83,10 +83,10 @@ class Alignment:
         node.SetNodeReferenceID("fixed", fixed.shown.node.GetID())
         node.SetNodeReferenceID("moving", moving.shown.node.GetID())
         set_matrix(node, to_fixed @ result.moving_to_fixed @ moving.to_world)
-        record = view_record(result) | {
+        record = encode_results([result])["views"][0] | {
             "format_version": FORMAT_VERSION,
             "fixed_timing": vars(result.fixed_timing),
-            "heart_centre": (to_fixed @ [*result.heart_centre, 1])[:3].tolist(),
+            "heart_centre": (to_fixed @ [*(result.heart_centre or ()), 1])[:3].tolist(),
         }
         node.SetAttribute(_RECORD, json.dumps(record))
         node.SetAttribute("reliable", "true" if result.reliable else "false")
@@ -189,7 +189,7 @@ class Alignment:
 
     def _remove_helpers(self) -> None:
         if sequence := self.node.GetNodeReference("deformations"):
-            if browser := Shown(sequence).browser:
+            if browser := SceneClip(sequence).browser:
                 browser.RemoveSynchronizedSequenceNode(sequence.GetID())
             self._scene.RemoveNode(sequence)
         if spline := self.node.GetNodeReference("deformation"):

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from echo_multiview.errors import Cancelled
-from echo_multiview.progress import ProgressCallback
+from echo_multiview.core.errors import Cancelled
+from echo_multiview.core.progress import ProgressCallback
 
 _NAP = 0.01  # seconds
 

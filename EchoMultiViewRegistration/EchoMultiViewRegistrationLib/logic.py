@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 import echo_multiview
-from echo_multiview.errors import InputError
-from echo_multiview.grid import rigid
-from echo_multiview.progress import ProgressCallback
-from echo_multiview.result import Result, ViewPose
-from echo_multiview.settings import Settings
-from echo_multiview.timing import Timing
+from echo_multiview.core.errors import InputError
+from echo_multiview.core.grid import MovingToFixed, rigid
+from echo_multiview.core.mapping import ViewMapping
+from echo_multiview.core.progress import ProgressCallback
+from echo_multiview.core.result import Result
+from echo_multiview.core.settings import Settings
+from echo_multiview.core.timing import Timing, frame_positions, pair_by_timing
 
 from . import reports
 from .alignment import Alignment
 from .job import Job
 from .mrml import ROLE, Node, Scene, add_node, add_sequence, ancestors, id_of, matrix_of
 from .playback import BeatSync
-from .views import Shown, Snapshot, ViewInput, to_world
+from .views import SceneClip, Snapshot, ViewInput, to_world
 
 logger = logging.getLogger("EchoMultiViewRegistration")
 
@@ -110,10 +111,13 @@ class RegistrationLogic:
         if not chosen:
             raise InputError(f"No view has an applied alignment to '{first.shown.name}'; register or accept one first.")
         snapshots = [first, *(Snapshot(ViewInput(node)) for node in chosen)]
-        poses = [
-            ViewPose(matrix_of(each.node), *each.timings, each.record["settings"]["time_interpolation"] == "smooth")
-            for each in chosen.values()
-        ]
+        positions = [frame_positions(len(each.index.values), each.index.times) for each in snapshots]
+        poses = []
+        for alignment, moving_positions in zip(chosen.values(), positions[1:], strict=True):
+            fixed_timing, moving_timing = alignment.timings
+            smooth = alignment.record["settings"]["time_interpolation"] == "smooth"
+            pairing = pair_by_timing(positions[0], fixed_timing, moving_positions, moving_timing, smooth)
+            poses.append(ViewMapping.steady(MovingToFixed(matrix_of(alignment.node)), pairing))
 
         def work(report: ProgressCallback) -> Any:
             clips = [each.clip().moved(np.linalg.inv(each.to_world)) for each in snapshots]
@@ -179,7 +183,7 @@ class RegistrationLogic:
 
     def _write(self, fixed: Snapshot, moving: Snapshot, result: Result) -> Node:
         for each in (fixed, moving):
-            each.shown = Shown(each.shown.node if each.shown.proxy is None else each.shown.proxy)
+            each.shown = SceneClip(each.shown.node if each.shown.proxy is None else each.shown.proxy)
         for earlier in Alignment.all_of(moving.shown):
             if earlier.node in ancestors(fixed.shown.show()):
                 earlier.retire()  # the fixed view hangs on it, and must stay where it is
@@ -205,7 +209,7 @@ class RegistrationLogic:
     def _add_fused(self, fused: Any, fixed: Snapshot) -> Node:
         sequence = add_sequence(self.scene, "Fused views", "fused", fused.frames, fused.grid, fixed.index)
         sequence.SetAttribute("fieldOfViewGain", f"{fused.field_of_view_gain:.3f}")
-        shown = Shown(sequence)
+        shown = SceneClip(sequence)
         shown.show().SetAndObserveTransformNodeID(id_of(fixed.shown.show().GetParentTransformNode()))
         shown.show().CreateDefaultDisplayNodes()
         if fixed.shown.browser is not None:

@@ -12,8 +12,8 @@ import vtk
 from numpy.typing import NDArray
 from vtk.util import numpy_support
 
-from echo_multiview.deformation import Deformation
-from echo_multiview.grid import Grid, Matrix
+from echo_multiview.core.deformation import Deformation
+from echo_multiview.core.grid import Grid, Matrix
 
 Node = Any  # VTK's classes have no type information
 Scene = Any

@@ -11,12 +11,12 @@ import slicer.util
 import vtk
 from vtk.util import numpy_support
 
-from echo_multiview.grid import Grid, transform_points
+from echo_multiview.core.grid import Grid, transform_points
 
 from .alignment import Alignment
 from .mrml import FLIP, Node, Scene, add_node, grid_of, nodes_of, set_volume, voxels_of
 from .playback import BeatSync
-from .views import Shown
+from .views import SceneClip
 
 MODES = ("green/magenta", "blend", "checkerboard")
 _COLOURS = (("vtkMRMLColorTableNodeGreen", (0.2, 1.0, 0.2)), ("vtkMRMLColorTableNodeMagenta", (1.0, 0.2, 1.0)))
@@ -195,14 +195,14 @@ class Overlay:
         self._observers, self._helpers = [], []
 
 
-def show_alone(shown: Shown) -> None:
+def show_alone(shown: SceneClip) -> None:
     for layers in nodes_of(shown.node.GetScene(), "vtkMRMLSliceCompositeNode"):
         layers.SetBackgroundVolumeID(shown.show().GetID())
         layers.SetForegroundVolumeID(None)
     _look_at(shown, grid_of(shown.show()).moved(FLIP @ shown.to_world).centre)
 
 
-def _look_at(shown: Shown, centre: Any) -> None:
+def _look_at(shown: SceneClip, centre: Any) -> None:
     grid = grid_of(shown.show()).moved(shown.to_world)
     for view in nodes_of(shown.node.GetScene(), "vtkMRMLSliceNode"):
         width, height, _ = view.GetDimensions()

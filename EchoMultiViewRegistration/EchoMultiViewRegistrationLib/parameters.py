@@ -8,8 +8,8 @@ from typing import Any
 
 import slicer
 
-from echo_multiview.settings import FUSION_MODES, OPTIONS, Settings
-from echo_multiview.timing import Timing
+from echo_multiview.core.settings import FUSION_MODES, OPTIONS, Settings
+from echo_multiview.core.timing import Timing
 
 from .mrml import MODULE, Node, Scene, id_of
 from .views import ViewInput

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import vtk
 
-from echo_multiview.timing import frame_places, nearest_frame
+from echo_multiview.core.timing import frame_positions, nearest_frame
 
 from .alignment import Alignment
 from .mrml import Index, Node, Scene
@@ -60,11 +60,11 @@ def _step(alignment: Alignment) -> None:
     fixed_index, moving_index = Index.of(fixed.sequence), Index.of(moving.sequence)
     fixed_timing, moving_timing = alignment.timings
     now = fixed.browser.GetMasterSequenceNode().GetNthIndexValue(fixed.browser.GetSelectedItemNumber())
-    place = frame_places(len(fixed_index.values), fixed_index.times)[
+    place = frame_positions(len(fixed_index.values), fixed_index.times)[
         fixed.sequence.GetItemNumberFromIndexValue(now, False)
     ]
     frame = nearest_frame(
-        frame_places(len(moving_index.values), moving_index.times), moving_timing, float(fixed_timing.phase(place))
+        frame_positions(len(moving_index.values), moving_index.times), moving_timing, float(fixed_timing.phase(place))
     )
     moving.browser.SetPlaybackActive(False)
     moving.browser.SetSelectedItemNumber(

@@ -9,7 +9,7 @@ import numpy as np
 from .job import Job
 from .mrml import Index, Node, Scene, add_sequence
 from .overlay import show_alone
-from .views import Shown
+from .views import SceneClip
 
 
 def start_loading(scene: Scene) -> Job:
@@ -23,7 +23,7 @@ def start_loading(scene: Scene) -> Job:
 
     def finish(views: Any) -> list[Node]:
         sequences = [add_view(scene, view)[0] for view in views]
-        show_alone(Shown(sequences[0]))
+        show_alone(SceneClip(sequences[0]))
         return sequences
 
     return Job(work, finish, lambda: True)
@@ -43,7 +43,7 @@ def add_view(scene: Scene, view: Any) -> tuple[Node, Node]:
         index,
         "vtkMRMLLabelMapVolumeNode",
     )
-    shown = Shown(sequence)
+    shown = SceneClip(sequence)
     shown.show().CreateDefaultDisplayNodes()
     shown.browser.SetPlaybackRateFps(1 / clip.frame_times[1])
     shown.browser.AddSynchronizedSequenceNode(labels)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .logic import RegistrationLogic
 from .sample import add_view
-from .views import Shown
+from .views import SceneClip
 
 
 @cache
@@ -28,7 +28,7 @@ def check_method(logic: RegistrationLogic, method: str) -> tuple[Any, Any]:
     nodes = [add_view(logic.scene, view)[0] for view in (fixed, moving)]
 
     def error() -> Any:
-        return truth.error(np.linalg.solve(Shown(nodes[0]).to_world, Shown(nodes[1]).to_world))
+        return truth.error(np.linalg.solve(SceneClip(nodes[0]).to_world, SceneClip(nodes[1]).to_world))
 
     before = error()
     logic.register(*nodes, method=method)

@@ -10,12 +10,12 @@ import slicer
 import vtk
 from numpy.typing import NDArray
 
-from echo_multiview.clip import Clip, Mask, to_grey
-from echo_multiview.errors import InputError
-from echo_multiview.grid import Grid, Matrix
-from echo_multiview.labels import choose_label, choose_segment
-from echo_multiview.limits import check_extent, check_size
-from echo_multiview.timing import Timing
+from echo_multiview.core.clip import Clip, Mask, to_grey
+from echo_multiview.core.errors import InputError
+from echo_multiview.core.grid import Grid, Matrix
+from echo_multiview.core.labels import choose_label, choose_segment
+from echo_multiview.core.limits import check_extent, check_size
+from echo_multiview.core.timing import Timing
 
 from .mrml import ROLE, Index, Node, add_node, ancestors, grid_of, image_grid, matrix_of, nodes_of, voxels_of
 
@@ -31,7 +31,7 @@ class ViewInput:
     timing: Timing | None = None
 
 
-class Shown:
+class SceneClip:
     """A node together with its sequence, browser and proxy, whichever it was given by. A plain one has only itself."""
 
     def __init__(self, node: Node) -> None:
@@ -95,7 +95,7 @@ class Snapshot:
     """
 
     def __init__(self, given: ViewInput) -> None:
-        self.given, self.shown = given, Shown(given.node)
+        self.given, self.shown = given, SceneClip(given.node)
         name, items = self.shown.name, self.shown.items
         if not items or not all(
             item.IsA("vtkMRMLVolumeNode") and not item.IsA("vtkMRMLLabelMapVolumeNode") for item in items
@@ -109,7 +109,7 @@ class Snapshot:
         check_extent(
             name, self._grid.moved(self.to_world), "set it in the Volumes module, or read the file with its spacing"
         )
-        self.mask_shown = None if given.mask is None else Shown(given.mask)
+        self.mask_shown = None if given.mask is None else SceneClip(given.mask)
         self.mask_to_view = np.eye(4)
         self._drawings = self._read_drawings(self.mask_shown) if self.mask_shown else {}
 
@@ -157,7 +157,7 @@ class Snapshot:
         grid = grids[0].part(low, 1, voxels.shape[1:]).moved(self.to_world @ self.mask_to_view)
         return Mask.from_frames(voxels, grid, name, [*drawings])
 
-    def _read_drawings(self, mask: Shown) -> dict[int, tuple[NDArray[Any], Grid, int | None]]:
+    def _read_drawings(self, mask: SceneClip) -> dict[int, tuple[NDArray[Any], Grid, int | None]]:
         """By frame: the labels, their grid, and the ventricle's value if it is known yet."""
         items, values = mask.items, Index.of(mask.sequence).values
         if mask.sequence is None:
@@ -186,7 +186,7 @@ class Snapshot:
         return drawings
 
 
-def segment_names(mask: Shown) -> dict[str, str]:
+def segment_names(mask: SceneClip) -> dict[str, str]:
     """By ID; empty for a label map."""
     parts = [item.GetSegmentation() for item in mask.items if item.IsA("vtkMRMLSegmentationNode")]
     return {key: part.GetSegment(key).GetName() for part in parts for key in part.GetSegmentIDs()}

@@ -8,40 +8,42 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .methods import load
+from .core.methods import load
 
 if TYPE_CHECKING:
-    from .clip import Clip, Mask
-    from .errors import Cancelled, InputError
+    from .core.clip import Clip, Mask
+    from .core.errors import Cancelled, InputError
+    from .core.grid import Grid
+    from .core.result import Result
+    from .core.settings import Settings
+    from .core.timing import Timing
     from .files.clips import read_sequence
     from .files.masks import read_mask
+    from .files.results import read_results
     from .files.sequences import write_sequence
     from .files.transforms import read_transform, write_transform
     from .fusion.fusion import fuse
-    from .grid import Grid
-    from .registration import register, register_views
-    from .result import Result
-    from .settings import Settings
-    from .timing import Timing
+    from .registration.register import register, register_views
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that opening the panel or asking for --help does not wait for torch.
 _HOMES = {
-    "Cancelled": "errors",
-    "Clip": "clip",
-    "Grid": "grid",
-    "InputError": "errors",
-    "Mask": "clip",
-    "Result": "result",
-    "Settings": "settings",
-    "Timing": "timing",
+    "Cancelled": "core.errors",
+    "Clip": "core.clip",
+    "Grid": "core.grid",
+    "InputError": "core.errors",
+    "Mask": "core.clip",
+    "Result": "core.result",
+    "Settings": "core.settings",
+    "Timing": "core.timing",
     "fuse": "fusion.fusion",
     "read_mask": "files.masks",
+    "read_results": "files.results",
     "read_sequence": "files.clips",
     "read_transform": "files.transforms",
-    "register": "registration",
-    "register_views": "registration",
+    "register": "registration.register",
+    "register_views": "registration.register",
     "write_sequence": "files.sequences",
     "write_transform": "files.transforms",
 }

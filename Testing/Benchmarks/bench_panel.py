@@ -30,7 +30,7 @@ def measure(name, folder):
     from EchoMultiViewRegistrationLib.mrml import Index, add_sequence
     from EchoMultiViewRegistrationLib.ui.driver import JobDriver
     from EchoMultiViewRegistrationLib.ui.panel import Panel
-    from EchoMultiViewRegistrationLib.views import Shown
+    from EchoMultiViewRegistrationLib.views import SceneClip
 
     app, clips = Application(folder), pickle.loads(Path(folder, "clips").read_bytes())
     nodes = [
@@ -38,7 +38,7 @@ def measure(name, folder):
         for clip in clips
     ]
     for node in nodes:
-        Shown(node).show().CreateDefaultDisplayNodes()
+        SceneClip(node).show().CreateDefaultDisplayNodes()
     form = Panel(RegistrationLogic(app.scene))
     form.parameters.set_views(nodes[0], nodes[1:])
     form.refresh()

@@ -18,7 +18,7 @@ from measuring import CLINICAL_SIZE, clinical_pair, head, peak_megabytes, row, s
 from writers import volume_image, write_4d
 
 from echo_multiview import Settings, fuse, register, register_views
-from echo_multiview.grid import transform_points
+from echo_multiview.core.grid import transform_points
 from echo_multiview.simulation import WINDOWS, simulate_study
 from known_deformation import KnownDeformation
 from shared_data import error

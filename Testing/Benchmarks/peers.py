@@ -69,7 +69,7 @@ def elastix(fixed, moving):
 def elastix_bspline(fixed, moving, control_spacing):
     """Five levels of 100 iterations, NCC and bending energy. Returns a function of points, and the seconds."""
     from echo_multiview import Grid
-    from echo_multiview.deformation import Deformation
+    from echo_multiview.core.deformation import Deformation
 
     settings = {
         "Metric": "AdvancedNormalizedCorrelation TransformBendingEnergyPenalty",

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from echo_multiview import fuse, register, register_views
-from echo_multiview.methods import METHODS
-from echo_multiview.settings import FUSION_MODES
+from echo_multiview.core.methods import METHODS
+from echo_multiview.core.settings import FUSION_MODES
 from shared_data import error
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

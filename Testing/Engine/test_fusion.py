@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 from echo_multiview import InputError, fuse, register, register_views
-from echo_multiview.resampling import resample_frames
-from echo_multiview.settings import FUSION_MODES
+from echo_multiview.core.settings import FUSION_MODES
+from echo_multiview.preparation.full_resolution import resample_frames
 from fusion_quality import contrast_and_sharpness, on_fixed_grid
 from hard_cases import sector_of, with_frames
 
@@ -90,5 +90,5 @@ def test_doubtful_views_stay_out_unless_asked_for(study, result):
     assert (without.left_out, without.field_of_view_gain) == (("offaxis1",), 1)
     assert np.array_equal(without.frames, clips[0].frames)
     assert fuse(clips, [doubtful], include_doubtful=True).view_names == ("apical", "offaxis1")
-    with pytest.raises(InputError, match="takes 1 results, not 0"):
+    with pytest.raises(InputError, match="take 1 results, not 0"):
         fuse(clips, [])

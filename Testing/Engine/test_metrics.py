@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from echo_multiview.grid import transform_points
-from echo_multiview.methods import METRICS, load
-from echo_multiview.metrics.phase import BANDWIDTH, WAVELENGTH
-from echo_multiview.pair import Pair
-from echo_multiview.poses import from_euler
-from echo_multiview.progress import Progress
-from echo_multiview.settings import Settings
-from echo_multiview.survey import survey
-from echo_multiview.tensors import CPU, to_array
-from echo_multiview.view import View
+from echo_multiview.core.grid import transform_points
+from echo_multiview.core.methods import METRICS, load
+from echo_multiview.core.poses import from_euler
+from echo_multiview.core.progress import Progress
+from echo_multiview.core.settings import Settings
+from echo_multiview.numerics.tensors import CPU, to_array
+from echo_multiview.preparation.statistics import survey
+from echo_multiview.preparation.view import View
+from echo_multiview.registration.metrics.phase import BANDWIDTH, WAVELENGTH
+from echo_multiview.registration.pair import Pair
 
 
 @pytest.fixture(scope="module")

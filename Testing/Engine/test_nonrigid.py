@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from echo_multiview import Clip, register
-from echo_multiview.deformation import Deformation
-from echo_multiview.grid import Grid, affine, transform_points
-from echo_multiview.splines import without_folds
-from echo_multiview.tensors import to_array, to_tensor
+from echo_multiview.core.deformation import Deformation
+from echo_multiview.core.grid import Grid, affine, transform_points
+from echo_multiview.numerics.splines import without_folds
+from echo_multiview.numerics.tensors import to_array, to_tensor
 from hard_cases import with_frames
 from known_deformation import KnownDeformation
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from echo_multiview import Cancelled, Clip, InputError, Mask, register, register_views, registration
-from echo_multiview.grid import affine
-from echo_multiview.methods import METHODS, METRICS, OPTIMIZERS
+from echo_multiview import Cancelled, Clip, InputError, Mask, register, register_views
+from echo_multiview.core.grid import affine
+from echo_multiview.core.methods import METHODS, METRICS, OPTIMIZERS
+from echo_multiview.registration import register as registration
 from echo_multiview.simulation import SimulatedView
 from echo_multiview.simulation.reposing import random_pose, repose, reposed_pair, same_view_pair
 from hard_cases import with_frames

@@ -3,13 +3,13 @@ import pytest
 import torch
 from scipy import ndimage
 
-from echo_multiview.filters import block_sums, blur, smooth_and_skip
-from echo_multiview.grid import Grid, transform_points
-from echo_multiview.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
-from echo_multiview.sampler import Sampler, all_points, homogeneous, voxel_points
-from echo_multiview.sector import find_sector
+from echo_multiview.core.grid import Grid, transform_points
+from echo_multiview.core.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
+from echo_multiview.numerics.filters import block_sums, blur, smooth_and_skip
+from echo_multiview.numerics.sampler import Sampler, all_points, homogeneous, voxel_points
+from echo_multiview.numerics.tensors import CPU, to_array, to_tensor
+from echo_multiview.preparation.sector import find_sector
 from echo_multiview.simulation.reposing import random_pose
-from echo_multiview.tensors import CPU, to_array, to_tensor
 
 
 @pytest.mark.parametrize("seed", range(5))

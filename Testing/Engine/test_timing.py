@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from echo_multiview import Mask, Timing, register
+from echo_multiview.core.timing import beats_between, frame_positions, frame_weights
 from echo_multiview.simulation import simulate_study
-from echo_multiview.timing import beats_between, frame_places, frame_weights
 from hard_cases import retimed, with_frames
 from shared_data import error
 
@@ -61,13 +61,13 @@ def test_masks_at_different_phases_are_not_a_pair(study):
 def test_frame_times_show_dropped_frames_in_any_unit(study, unit):
     kept = [number for number in range(len(study[1].clip.frames)) if number not in (3, 4, 7)]
     clip = replace(study[1].clip, frames=study[1].clip.frames[kept], frame_times=tuple(0.05 * unit * np.array(kept)))
-    np.testing.assert_allclose(clip.places, kept)
+    np.testing.assert_allclose(clip.frame_positions, kept)
     assert register(study[0].clip, clip).moving_timing.beat_frames == pytest.approx(len(study[1].clip.frames))
 
 
 @pytest.mark.parametrize("times", [(0, 0, 0, 0), (3, 1, 2, 0), (0, 1, 2, 900), (0, np.nan, 2, 3), None])
 def test_insane_frame_times_are_ignored(times):
-    assert frame_places(4, times).tolist() == [0, 1, 2, 3]
+    assert frame_positions(4, times).tolist() == [0, 1, 2, 3]
 
 
 def test_nearest_and_smooth_frames_use_all_whole_beats():

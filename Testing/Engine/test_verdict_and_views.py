@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import hard_cases
-from echo_multiview import register, register_views, registration
-from echo_multiview.evidence import Evidence
-from echo_multiview.grid import affine
-from echo_multiview.poses import from_euler
-from echo_multiview.verdict import doubt
+from echo_multiview import register, register_views
+from echo_multiview.core.grid import affine
+from echo_multiview.core.poses import from_euler
+from echo_multiview.registration import register as registration
+from echo_multiview.registration.verdict.evidence import Evidence
+from echo_multiview.registration.verdict.rule import doubt
 from shared_data import error
 
 

@@ -14,10 +14,10 @@ import pytest
 
 from echo_multiview import InputError
 from echo_multiview.cli import main
-from echo_multiview.commands.job import Job, ViewFiles
-from echo_multiview.commands.studies import read_studies
+from echo_multiview.studies.request import StudyRequest, ViewFiles
+from echo_multiview.studies.table import read_studies
 
-TEMPLATE = Job((ViewFiles(Path()),))
+TEMPLATE = StudyRequest((ViewFiles(Path()),))
 
 
 def summary(folder):
@@ -58,7 +58,10 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text, encoding):
     (entry,) = read_studies(
         tmp_path / "t.csv", TEMPLATE, encoding.replace("utf-8-sig", "utf-8").replace("utf-8", "utf-8-sig")
     )
-    assert (entry.name, [view.clip for view in entry.job.views]) == ("Zoé", [tmp_path / "a b.mha", tmp_path / "c.mha"])
+    assert (entry.name, [view.clip for view in entry.request.views]) == (
+        "Zoé",
+        [tmp_path / "a b.mha", tmp_path / "c.mha"],
+    )
 
 
 def test_a_rows_own_masks_spacing_and_start(tmp_path):
@@ -66,7 +69,7 @@ def test_a_rows_own_masks_spacing_and_start(tmp_path):
         "fixed;moving 2;moving 10;Moving mask 10;moving 10 mask "
         "frame;spacing;start\na;b;d\\c;m;4;0,9 x 1,1 x 0,8;s.tfm\n"
     )
-    view = read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8")[0].job.views[2]
+    view = read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8")[0].request.views[2]
     assert view == ViewFiles(tmp_path / "d/c", tmp_path / "m", None, 4, (0.9, 1.1, 0.8), None, tmp_path / "s.tfm")
 
 

@@ -14,10 +14,10 @@ from running import run
 from writers import volume_image, write_4d, write_qlab
 
 from echo_multiview import read_sequence, read_transform, register, write_sequence, write_transform
-from echo_multiview.commands.sample import write_sample
-from echo_multiview.grid import transform_points
-from echo_multiview.settings import OPTIONS
+from echo_multiview.core.grid import transform_points
+from echo_multiview.core.settings import OPTIONS
 from echo_multiview.simulation.reposing import random_pose
+from echo_multiview.studies.sample import write_sample
 from shared_data import error
 
 
@@ -75,9 +75,9 @@ def test_masks_settings_and_a_start_file_reach_the_result(study, among_files, tm
     start = "--translation-limit 2 --rotation-limit 2 --start", tmp_path / "start.h5"
     assert run("register apical.mha offaxis1.mha -o", tmp_path, details, method, *start) == 0
     (view,) = record(tmp_path)["views"]
-    assert record(tmp_path)["format_version"] == 1
+    assert record(tmp_path)["format_version"] == 2
     assert (view["scores"]["metric"], view["seed"], len(view["scores"]["by_iteration"])) == ("pca", 5, 4)
-    assert view["timing"] == {"beat_frames": 12, "end_diastole": 0}
+    assert view["timing"] == {"beat_frames": 12, "end_diastole": 0, "end_systole": None}
     assert view["scores"]["dice"]["after"] > 0.9
     np.testing.assert_allclose(view["start"], study[1].true_pose(study[0]), atol=1e-6)
 

@@ -10,8 +10,8 @@ import SimpleITK as sitk
 from writers import volume_image, write_4d, write_cine, write_qlab
 
 from echo_multiview import Grid, InputError, read_mask, read_sequence, read_transform, register, write_sequence
+from echo_multiview.core.grid import affine, transform_points
 from echo_multiview.files.landmarks import read_landmarks
-from echo_multiview.grid import affine, transform_points
 from echo_multiview.simulation.reposing import random_pose
 from shared_data import DATA, error
 

@@ -8,14 +8,13 @@ from running import run
 from scipy import stats
 
 from echo_multiview import InputError, Settings, register, write_transform
-from echo_multiview.evaluation import Evaluator, KnownPose
-from echo_multiview.grid import affine, transform_points
-from echo_multiview.poses import from_euler
-from echo_multiview.progress import Progress
-from echo_multiview.research import experiments
-from echo_multiview.research.cases import Case, Cases
-from echo_multiview.research.landscape import STEPS, TRUE_POSE, landscape
-from echo_multiview.research.trials import Variant, run_trials
+from echo_multiview.core.grid import affine, transform_points
+from echo_multiview.core.poses import from_euler
+from echo_multiview.core.progress import Progress
+from echo_multiview.evaluation import Evaluator, KnownPose, experiments
+from echo_multiview.evaluation.cases import Case, Cases
+from echo_multiview.evaluation.landscape import STEPS, TRUE_POSE, landscape
+from echo_multiview.evaluation.trials import Variant, run_trials
 
 
 def rows(path):

@@ -14,9 +14,9 @@ from stand_ins import spin
 import echo_multiview
 import EchoMultiViewRegistration
 from echo_multiview import Cancelled, InputError
-from echo_multiview.grid import affine
+from echo_multiview.core.grid import affine
+from echo_multiview.core.timing import beats_between
 from echo_multiview.simulation.reposing import random_pose
-from echo_multiview.timing import beats_between
 from EchoMultiViewRegistrationLib.alignment import Alignment
 from EchoMultiViewRegistrationLib.mrml import set_volume
 from EchoMultiViewRegistrationLib.reports import results_table
@@ -264,9 +264,9 @@ def test_only_the_main_thread_touches_the_scene_and_the_timer_stops(app, logic, 
 def test_an_interrupted_job_leaves_nothing_and_the_next_one_works(app, logic, study, loaded, interruption, monkeypatch):
     with monkeypatch.context() as patch:
         if interruption == "error":
-            patch.setattr("echo_multiview.registration.judge", None)
+            patch.setattr("echo_multiview.registration.register.check_inputs", None)
         job = logic.register(*loaded[0][:2], method="pca", background=True)
-        spin(lambda: job.progress[0] > 0.05)
+        spin(lambda: job.done or job.progress[0] > 0.05)
         {
             "cancel": job.cancel,
             "delete": lambda: app.scene.RemoveNode(loaded[0][1]),

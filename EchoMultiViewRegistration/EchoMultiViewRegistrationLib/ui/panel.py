@@ -10,8 +10,8 @@ from typing import Any
 import qt
 import vtk
 
-from echo_multiview.errors import Cancelled, InputError
-from echo_multiview.settings import FUSION_MODES
+from echo_multiview.core.errors import Cancelled, InputError
+from echo_multiview.core.settings import FUSION_MODES
 
 from .. import dependencies, sample
 from ..alignment import Alignment
@@ -20,7 +20,7 @@ from ..logic import RegistrationLogic
 from ..mrml import Node
 from ..overlay import Overlay, show_alone
 from ..parameters import Parameters
-from ..views import Shown
+from ..views import SceneClip
 from .driver import JobDriver
 from .results_form import ResultsForm
 from .settings_form import SettingsForm
@@ -204,9 +204,9 @@ class Panel:
 
         def present(sequence: Node) -> str:
             self.overlay.hide()
-            show_alone(Shown(sequence))
-            self.results.play(Shown(sequence).browser)
-            Shown(sequence).browser.SetPlaybackActive(True)
+            show_alone(SceneClip(sequence))
+            self.results.play(SceneClip(sequence).browser)
+            SceneClip(sequence).browser.SetPlaybackActive(True)
             gain = float(sequence.GetAttribute("fieldOfViewGain"))
             return f"Fused. The field of view is {gain:.2f} times the fixed view's."
 

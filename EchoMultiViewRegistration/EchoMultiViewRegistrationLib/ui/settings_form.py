@@ -8,7 +8,7 @@ from typing import Any
 
 import qt
 
-from echo_multiview.settings import OPTIONS, Option, Settings
+from echo_multiview.core.settings import OPTIONS, Option, Settings
 
 from ..parameters import DEFAULTS, Parameters
 from .widgets import editor_for

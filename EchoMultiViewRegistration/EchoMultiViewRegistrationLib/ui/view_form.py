@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import qt
 
-from echo_multiview.limits import MOST_FRAMES
-from echo_multiview.settings import Option
+from echo_multiview.core.limits import MOST_FRAMES
+from echo_multiview.core.settings import Option
 
 from ..mrml import Node, Scene
 from ..parameters import Parameters
-from ..views import Shown, segment_names
+from ..views import SceneClip, segment_names
 from .widgets import Action, choice_box, editor_for, node_box
 
 _NUMBERS = {
@@ -63,7 +63,7 @@ class ViewForm:
             return
         about = self._parameters.about(view)
         self.mask_box.setCurrentNode(about["mask"])
-        names = {} if about["mask"] is None else segment_names(Shown(about["mask"]))
+        names = {} if about["mask"] is None else segment_names(SceneClip(about["mask"]))
         self._segments = [None, *names]
         chosen = self._segments.index(about["segment"]) if about["segment"] in self._segments else 0
         _refill(self.segment_box, ["the only one", *names.values()], chosen)

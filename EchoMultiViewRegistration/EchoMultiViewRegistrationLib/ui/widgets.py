@@ -10,7 +10,7 @@ import ctk
 import qt
 import slicer
 
-from echo_multiview.settings import Option
+from echo_multiview.core.settings import Option
 
 from ..mrml import Scene
 

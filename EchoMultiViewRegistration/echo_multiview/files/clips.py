@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..clip import Clip, to_grey
-from ..errors import InputError
-from ..limits import check_extent, check_size
-from .images import READERS, ImageFile, Stack
+from ..core.clip import Clip, to_grey
+from ..core.errors import InputError
+from ..core.limits import check_extent, check_size
+from .itk_images import READERS, ImageFile, Stack
 from .names import PathLike, existing, extension, natural_order, view_name
 
 

@@ -11,10 +11,10 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom.errors import InvalidDicomError
 
-from ..errors import InputError
-from ..grid import Grid
-from ..limits import check_size
-from .images import Stack
+from ..core.errors import InputError
+from ..core.grid import Grid
+from ..core.limits import check_size
+from .itk_images import Stack
 
 _QLAB_CARTESIAN = "1.2.840.113543.6.6.1.3.10002"
 _QLAB_SLICES, _QLAB_SLICE_SPACING = 0x30011001, 0x30011003

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 
-from ..errors import InputError
-from ..grid import Floats
+from ..core.errors import InputError
+from ..core.grid import Floats
 from .names import PathLike, existing
 
 Points = Floats

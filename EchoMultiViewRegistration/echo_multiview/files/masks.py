@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..clip import Mask
-from ..errors import InputError
-from ..labels import choose_label, choose_segment
-from .images import READERS, ImageFile
+from ..core.clip import Mask
+from ..core.errors import InputError
+from ..core.labels import choose_label, choose_segment
+from .itk_images import READERS, ImageFile
 from .names import PathLike, existing, extension, view_name
 
 

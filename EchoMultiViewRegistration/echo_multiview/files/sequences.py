@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..clip import Clip
-from ..grid import Grid
+from ..core.clip import Clip
+from ..core.grid import Grid
 from .names import PathLike
 from .output import whole_file
 

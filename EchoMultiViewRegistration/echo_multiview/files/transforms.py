@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..deformation import Deformation
-from ..errors import InputError
-from ..grid import Matrix, affine, rigid
+from ..core.deformation import Deformation
+from ..core.errors import InputError
+from ..core.grid import Grid, Matrix, affine, as_matrix, rigid
+from ..core.result import Result
 from .names import PathLike, existing
 from .output import whole_file
 
 _NON_LINEAR = re.compile("Spline|Field|Kernel")
 
 
-def write_transform(moving_to_fixed: Matrix, path: PathLike, deformation: Deformation | None = None) -> None:
-    """As ``.tfm``, ``.txt`` or ``.h5``, which Slicer and SimpleITK both read."""
-    inverse = np.linalg.inv(moving_to_fixed)
+def write_transform(moving_to_fixed: Matrix | Result, path: PathLike, deformation: Deformation | None = None) -> None:
+    """A matrix, or a result's, as ``.tfm``, ``.txt`` or ``.h5``, which Slicer and SimpleITK both read."""
+    matrix = moving_to_fixed.moving_to_fixed if isinstance(moving_to_fixed, Result) else moving_to_fixed
+    inverse = np.linalg.inv(as_matrix(matrix, "The transform to write"))
     transform = sitk.AffineTransform(inverse[:3, :3].ravel().tolist(), inverse[:3, 3].tolist())
     if deformation is not None:
         transform = sitk.CompositeTransform([transform, _bspline(deformation)])  # the last is applied first
@@ -34,6 +37,17 @@ def _bspline(deformation: Deformation) -> sitk.BSplineTransform:
     )
     transform.SetParameters(deformation.coefficients.ravel().tolist())
     return transform
+
+
+def read_deformation(path: Path) -> Deformation:
+    """The B-spline of a file that ``write_transform`` wrote with one."""
+    try:
+        spline = sitk.CompositeTransform(sitk.ReadTransform(str(path))).GetNthTransform(1)
+    except RuntimeError:
+        raise InputError(f"'{path}' is damaged, or is not a rigid pose with a B-spline.") from None
+    geometry = spline.GetFixedParameters()
+    grid = Grid.from_geometry(geometry[:3][::-1], spacing=geometry[6:9], origin=geometry[3:6], direction=geometry[9:])
+    return Deformation(np.reshape(spline.GetParameters(), (3, *grid.shape)), grid)
 
 
 def read_transform(path: PathLike) -> Matrix:

@@ -3,45 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
-from ..clip import Clip
-from ..devices import run_on_device
-from ..errors import InputError
-from ..filters import smooth_and_skip
-from ..grid import Floats, Grid, rigid, transform_points
-from ..limits import check_size
-from ..progress import Progress, ProgressCallback
-from ..resampling import Resampler, Source, frame_groups, to_frames, within_sector
-from ..result import Result, ViewPose
-from ..sampler import Sampler, all_points
-from ..settings import FUSION_MODES, Settings
-from ..survey import common_scale
-from ..tensors import zeros
-from ..timing import Timing, frame_weights
+from ..core.assignment import Placed, assign_results
+from ..core.clip import Clip
+from ..core.errors import InputError
+from ..core.grid import Floats, Grid, transform_points
+from ..core.limits import check_size
+from ..core.progress import Progress, ProgressCallback
+from ..core.result import Result
+from ..core.settings import FUSION_MODES, Settings
+from ..numerics.devices import run_on_device
+from ..numerics.filters import smooth_and_skip
+from ..numerics.sampler import Sampler, all_points
+from ..numerics.tensors import zeros
+from ..preparation.full_resolution import Resampler, Source, frame_groups, to_frames, within_sector
+from ..preparation.statistics import common_scale
 from .weights import LATTICE_VOXEL, Sketch, blend, feather, match_gains, quality
-
-Placed: TypeAlias = "Result | ViewPose | ArrayLike"
 
 _SKETCHED_FRAMES = 5
 _SKETCH_SIGMA = 1.5  # mm for an adult heart
 _APPROXIMATION_SIGMA = 2.0  # the same; that of the wavelet's low band
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fused(Clip):
     """The fused clip, and what went into it."""
 
     view_names: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()  # the doubtful views
     field_of_view_gain: float = 1.0  # the volume that it shows, over the fixed view's
-    notes: tuple[str, ...] = field(default=(), repr=False)
 
 
 def fuse(
@@ -70,8 +67,8 @@ def fuse(
         return fusion, frames
 
     (fusion, frames), notes = run_on_device(Settings(device=device).device, job)
-    clip = (frames, fusion.grid, "fused", views[0].frame_times, views[0].time_unit)
-    return Fused(*clip, fusion.view_names, fusion.left_out, fusion.field_of_view_gain, notes)
+    clip = (frames, fusion.grid, "fused", views[0].frame_times, views[0].time_unit, notes, "")
+    return Fused(*clip, fusion.view_names, fusion.left_out, fusion.field_of_view_gain)
 
 
 @dataclass
@@ -222,32 +219,18 @@ def _choose(
     views: Sequence[Clip], results: Sequence[Placed], include_doubtful: bool
 ) -> tuple[list[Clip], list[Floats], tuple[str, ...]]:
     """The views to fuse, in place; which of their frames show each of the fixed view's; and the names left out."""
-    if len(results) != len(views) - 1:
-        raise InputError(f"Fusing {len(views)} views takes {len(views) - 1} results, not {len(results)}.")
+    assigned = assign_results(views, results)
     fixed = views[0]
     timings: list[Floats] = [np.eye(len(fixed.frames))]
     clips, left_out = [fixed], []
-    for clip, result in zip(views[1:], results, strict=True):
+    for clip, result in zip(views[1:], assigned, strict=True):
         if isinstance(result, Result) and not (result.reliable or include_doubtful):
             left_out.append(clip.name)
             continue
-        pose = _as_pose(result, fixed, clip)
-        clips.append(clip.moved(pose.moving_to_fixed))
-        timings.append(
-            frame_weights(clip.places, pose.moving_timing, pose.fixed_timing.phase(fixed.places), pose.smooth)
-        )
+        mapping = result.mapping(fixed.frame_positions, clip.frame_positions) if isinstance(result, Result) else result
+        clips.append(clip.moved(mapping.moving_to_fixed))
+        timings.append(mapping.frame_pairing)
     return clips, timings, tuple(left_out)
-
-
-def _as_pose(result: Placed, fixed: Clip, moving: Clip) -> ViewPose:
-    if isinstance(result, ViewPose):
-        return result
-    if isinstance(result, Result):
-        smooth = result.settings.time_interpolation == "smooth"
-        return ViewPose(result.moving_to_fixed, result.fixed_timing, result.moving_timing, smooth)
-    return ViewPose(
-        rigid(result, f"The pose of '{moving.name}'"), Timing(len(fixed.frames)), Timing(len(moving.frames))
-    )
 
 
 def _extended_grid(sources: list[Source]) -> Grid:

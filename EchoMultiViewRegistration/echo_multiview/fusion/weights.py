@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..filters import blur, blur_inside
-from ..grid import Floats
+from ..core.grid import Floats
+from ..numerics.filters import blur, blur_inside
 
 LATTICE_VOXEL = 3.0  # mm for an adult heart, like every length here
 _FEATHER_SIGMA = 7.0

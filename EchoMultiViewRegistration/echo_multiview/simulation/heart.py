@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from ..grid import Floats, Grid
-from ..tensors import to_tensor
+from ..core.grid import Floats, Grid
+from ..numerics.tensors import to_tensor
 
 CHEST = Grid.from_geometry((104, 100, 108), spacing=2.0, origin=(-122, -99, -36))
 _BLOOD, _MUSCLE, _SOFT_TISSUE, _PERICARDIUM = 0.035, 0.36, 0.3, 1.15  # echo amplitudes

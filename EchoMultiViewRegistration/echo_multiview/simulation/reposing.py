@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from ..clip import Clip
-from ..grid import Floats, Grid, Matrix, affine, transform_points
-from ..poses import from_euler
-from ..resampling import resample_frames
+from ..core.clip import Clip
+from ..core.grid import Floats, Grid, Matrix, affine, transform_points
+from ..core.poses import from_euler
+from ..preparation.full_resolution import resample_frames
 from .study import SimulatedView
 
 

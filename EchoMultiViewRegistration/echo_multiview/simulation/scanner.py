@@ -9,10 +9,10 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from ..filters import blur
-from ..grid import Floats, Grid, Matrix
-from ..sampler import Sampler, all_points, homogeneous
-from ..tensors import CPU, to_array, to_tensor
+from ..core.grid import Floats, Grid, Matrix
+from ..numerics.filters import blur
+from ..numerics.sampler import Sampler, all_points, homogeneous
+from ..numerics.tensors import CPU, to_array, to_tensor
 from .heart import CHEST, Heart, contraction, valve_opening
 
 _DYNAMIC_RANGE_DB = 42

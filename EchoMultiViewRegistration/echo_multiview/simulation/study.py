@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..clip import Clip, Mask
-from ..errors import InputError
-from ..grid import Matrix, affine
+from ..core.clip import Clip, Mask
+from ..core.errors import InputError
+from ..core.grid import Matrix, affine
 from .heart import Heart
 from .scanner import Sector, scan
 

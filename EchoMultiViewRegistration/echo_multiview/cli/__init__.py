@@ -1,0 +1,5 @@
+"""The ``echo-multiview`` command."""
+
+from .commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""Plain data, which needs no torch."""

@@ -1,0 +1,105 @@
+"""Running methods on pairs, and measuring each run."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.progress import Progress
+from ..core.result import Result
+from ..core.settings import OPTIONS, Settings
+from ..registration.register import register
+from ..review.pictures import draw_sheet, overlay_rows
+from .cases import Case, Cases
+from .scoring import Evaluation, Evaluator
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    settings: Settings
+    start: str | None  # None for the pair's own, or else the search
+
+    @classmethod
+    def parse(cls, text: str, base: Settings) -> Variant:
+        """From ``method`` or ``method:setting=value,...``, where ``start`` counts as a setting."""
+        method, _, rest = text.partition(":")
+        changes = {
+            name.strip().replace("-", "_"): value.strip()
+            for name, _, value in (part.partition("=") for part in rest.split(",") if part)
+        }
+        start = changes.pop("start", None)
+        if start not in (None, "search", "current"):
+            raise InputError(f"The start in '{text}' must be search or current.")
+        values = {name: OPTIONS[name].parse(value) if name in OPTIONS else value for name, value in changes.items()}
+        return cls(text, Settings.from_keywords(asdict(base) | {"method": method} | values), start)
+
+
+@dataclass(frozen=True)
+class Trial:
+    pair: str
+    variant: str
+    values: dict[str, Any]  # a row of the CSV
+    evaluation: Evaluation
+    picture: bytes | None  # JPEG
+
+
+def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) -> tuple[list[Trial], list[str]]:
+    """The trials, and a sentence for each that its inputs ruled out."""
+    trials, faults = [], []
+    one_frame = any(variant.settings.nonrigid == "end-diastole" for variant in variants)
+    for number, (name, load) in enumerate(cases.loaders.items()):
+        step = progress.item(number, len(cases.loaders), name)
+        try:
+            case = load()
+            masks: dict[str, Any] = {"fixed_mask": case.fixed_mask, "moving_mask": case.moving_mask}
+            evaluate = Evaluator(case.fixed, case.moving, truth=case.truth, landmarks=case.landmarks, **masks)
+        except InputError as error:
+            faults.append(f"{name}: {error}")
+            continue
+        for count, variant in enumerate(variants):
+            step(count / len(variants))
+            start = variant.start or ("search" if case.start is None else case.start)
+            try:
+                result = register(case.fixed, case.moving, start=start, **masks, **asdict(variant.settings))
+            except InputError as error:
+                faults.append(f"{name}, {variant.label}: {error}")
+                continue
+            evaluation = evaluate(result, one_frame)
+            picture = _picture(case, result) if result.dice else None
+            trials.append(Trial(name, variant.label, _values(result, evaluation), evaluation, picture))
+    return trials, faults
+
+
+def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:
+    values: dict[str, Any] = {
+        "reliable": result.reliable,
+        "overlap": result.overlap,
+        "seconds": result.seconds,
+        "device": result.device,
+    }
+    for side, when in enumerate(("before", "after")):
+        if evaluation.pose_error:
+            values |= {f"{name}_{when}": value for name, value in asdict(evaluation.pose_error[side]).items()}
+            values["failed"] = evaluation.pose_error[1].failed
+            values["failed_at_centre"] = evaluation.pose_error[1].failed_at_centre
+        if evaluation.landmark_error:
+            values[f"landmarks_{when}"] = evaluation.landmark_error[side]
+        frames = [asdict(both[side]) for both in evaluation.frames.values()]
+        values |= {
+            f"{name}_{when}": float(np.mean([each[name] for each in frames]))
+            for name, value in frames[0].items()
+            if value is not None
+        }
+    return values
+
+
+def _picture(case: Case, result: Result) -> bytes:
+    sheet, file = draw_sheet("", overlay_rows(case.fixed, case.moving, result)), io.BytesIO()
+    sheet.reduce(2).save(file, "JPEG", quality=85)
+    return file.getvalue()

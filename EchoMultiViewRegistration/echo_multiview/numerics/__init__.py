@@ -1,0 +1,1 @@
+"""Arithmetic on volumes, written once for the CPU and the GPU."""

@@ -1,0 +1,1 @@
+"""From a clip to what registration compares: its sector, its beat and its motion features."""

@@ -1,0 +1,1 @@
+"""Finding, refining and judging a pose. ``register.py`` is the front door."""

@@ -1,0 +1,156 @@
+"""What every metric offers, and the sampling that those on images share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.grid import Floats
+from ...core.poses import Poses
+from ...core.progress import Progress
+from ...core.settings import Settings
+from ...core.timing import frame_weights
+from ...numerics.devices import batch_size
+from ...numerics.sampler import voxel_points
+from ...numerics.tensors import to_array, to_tensor, transposed
+from ...preparation.working_images import WorkingImage, frames_image
+from ..optimizers.base import Objective
+from ..pair import Pair
+
+_MOST_POINTS = 2**15
+_POINTS_AT_1_MM = 2048
+_FEWEST_AT_ONCE = 512  # points
+_BLURRED_ABOVE = 4.0  # mm of precision
+
+
+class Metric(Objective):
+    higher_is_better: bool
+
+    def __init__(self, pair: Pair, settings: Settings, progress: Progress) -> None:
+        self.pair, self.settings, self.progress = pair, settings, progress
+
+    @abstractmethod
+    def scores(self, poses: Poses, precision: float = 0.0) -> Floats:
+        """The metric itself; NaN where the views barely meet."""
+
+    def costs(self, poses: Poses, precision: float = 0.0) -> Floats:
+        scores = self.scores(poses, precision)
+        return np.where(np.isnan(scores), np.inf, -scores if self.higher_is_better else scores)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Both images at some of the points, for a batch of poses."""
+
+    fixed: Tensor  # (P, C)
+    sampled: Tensor  # (B, P, C + 1): the moving image, then its sector; unlike ``moving`` it is contiguous
+    weight: Tensor  # (B, P): the voxels that a point stands for; 0 where the moving view does not see it
+    full_weight: Tensor  # (P,): the same if it saw everything
+
+    @property
+    def moving(self) -> Tensor:
+        return self.sampled[..., :-1]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A metric's sums over the whole overlap, for each pose."""
+
+    poses: Poses
+    sums: Floats  # (B, ...)
+    voxels: Floats  # (B,), in the overlap
+    sector_voxels: float  # of the fixed view
+
+    def mean(self, sums: Floats) -> Floats:
+        """NaN where the overlap is under a tenth of the fixed sector."""
+        return sums / np.where(self.voxels > 0.1 * self.sector_voxels, self.voxels, np.nan)
+
+
+class ImageMetric(Metric, ABC):
+    """A metric on sums over the overlap of two images. A subclass makes the images and says what to sum."""
+
+    @abstractmethod
+    def images(self) -> tuple[WorkingImage, WorkingImage]: ...
+
+    @abstractmethod
+    def sums(self, samples: Samples) -> Tensor:
+        """(B, ...): weighted sums over the points, which add up from one lot of samples to the next."""
+
+    @abstractmethod
+    def measure(self, totals: Totals) -> Floats: ...
+
+    def importance(self, fixed: WorkingImage) -> Tensor:
+        """Where points are best spent. It changes the noise of the sums, not what they estimate."""
+        return torch.ones_like(fixed.sector)
+
+    def frames_at(self, phases: Floats, voxel: float | None = None) -> tuple[WorkingImage, WorkingImage]:
+        smooth, voxel = self.settings.time_interpolation == "smooth", voxel or self.settings.voxel_size
+        fixed, moving = (
+            frames_image(
+                view, frame_weights(view.frame_positions, timing, phases, smooth), self.progress.item(side, 2), voxel
+            )
+            for side, (view, timing) in enumerate(self.pair.sides)
+        )
+        return fixed, moving
+
+    def scores(self, poses: Poses, precision: float = 0.0) -> Floats:
+        return self.measure(self.totals(poses, precision))
+
+    def totals(self, poses: Poses, precision: float) -> Totals:
+        points = self._blurred if precision > _BLURRED_ABOVE else self.points
+        stride = 2 ** int(np.clip(np.log2(precision * _MOST_POINTS / _POINTS_AT_1_MM + 1e-9).round(), 0, 6))
+        return points.totals(poses, stride, self.sums)
+
+    @cached_property
+    def _images(self) -> tuple[WorkingImage, WorkingImage]:
+        return self.images()
+
+    @cached_property
+    def points(self) -> Points:
+        fixed, moving = self._images
+        return Points(fixed, moving, self.importance(fixed))
+
+    @cached_property
+    def _blurred(self) -> Points:
+        fixed, moving = (image.blurred(4.0, max(1, round(4 / image.grid.spacing.mean()))) for image in self._images)
+        return Points(fixed, moving, self.importance(fixed))
+
+
+class Points:
+    """Points of the fixed image, stratified by importance, so that every ``stride``-th is a fair sample too."""
+
+    def __init__(self, fixed: WorkingImage, moving: WorkingImage, importance: Tensor) -> None:
+        # Whole numbers add up the same way on every device.
+        tickets = ((importance / importance.max().clamp_min(1e-20) * 4096).ceil().clamp_min(1) * fixed.sector).long()
+        running = tickets.flatten().cumsum(0)
+        share = int(running[-1]) / _MOST_POINTS
+        # Golden-ratio offsets within the strata keep the points from lining up with the grid's rows.
+        order = torch.arange(_MOST_POINTS, dtype=torch.float64)
+        draws = ((order + order * 0.6180339887498949 % 1) * share).long().to(running.device)
+        chosen = torch.searchsorted(running, draws, right=True)
+        self._points = voxel_points(fixed.grid, chosen)
+        self.values = transposed(fixed.channels.flatten(1).index_select(1, chosen))
+        self.weights = share / tickets.flatten()[chosen]
+        self._moving = moving.sampler()
+
+    def totals(self, poses: Poses, stride: int, sums_of: Callable[[Samples], Tensor]) -> Totals:
+        """Many poses at a few points at a time: nearby poses read the same voxels, which then stay in the cache."""
+        points, values = self._points[:, ::stride].contiguous(), self.values[::stride].contiguous()
+        weights, device, width = self.weights[::stride] * stride, points.device, max(8, values.shape[1])
+        sums, voxels = [], []
+        for batch in to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width)):
+            size, some_sums, some_voxels = batch_size(device, len(batch) * width), [], []
+            for here, fixed, weight in zip(points.split(size, 1), values.split(size), weights.split(size), strict=True):
+                moved = self._moving(batch, here)
+                samples = Samples(fixed, moved, moved[..., -1] * weight, weight)
+                some_sums.append(sums_of(samples))
+                some_voxels.append(samples.weight.sum(1))
+            sums.append(torch.stack(some_sums).sum(0, dtype=torch.float64))
+            voxels.append(torch.stack(some_voxels).sum(0, dtype=torch.float64))
+        return Totals(poses, to_array(torch.cat(sums)), to_array(torch.cat(voxels)), float(weights.sum()))

@@ -1,0 +1,80 @@
+"""The PCA subspace metric of Peressutti, Gomez, Penney and King (IEEE TBME, 2017).
+
+Both clips are projected on the principal components of the fixed one's motion, where each traces a polygon,
+a vertex to a frame. The metric asks for the vertices to meet, and for the moving polygon to be no smaller.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.errors import InputError
+from ...core.grid import Floats
+from ...numerics.tensors import to_array
+from ...preparation.working_images import WorkingImage
+from .base import ImageMetric, Samples, Totals
+
+_SMALLEST_OVERLAP = 10_000  # working voxels, as in the authors' program
+
+
+class SubspaceMetric(ImageMetric):
+    higher_is_better = False
+
+    def images(self) -> tuple[WorkingImage, WorkingImage]:
+        for view, _ in self.pair.sides:
+            if view.survey.is_still:
+                count = len(view.clip.frames)
+                cause = f"has only {count} frame{'s' * (count > 1)}" if count < 3 else "shows no motion"
+                raise InputError(f"'{view.clip.name}' {cause}, and pca needs a beating clip; use auto instead.")
+        # Untrimmed: motion fades out at a sector's edge, and trimming two grids unequally would bias the pose.
+        fixed, moving = self.frames_at(self.pair.phases)
+        for image in (fixed, moving):
+            image.channels.sub_(image.channels.mean(0))
+        return fixed, moving
+
+    def importance(self, fixed: WorkingImage) -> Tensor:
+        variance = torch.linalg.vecdot(fixed.channels, fixed.channels, dim=0)
+        return variance + (variance * fixed.sector).sum() / fixed.sector.sum()
+
+    def sums(self, samples: Samples) -> Tensor:
+        """The dual form needs only these two N x N matrices, whatever the number of voxels."""
+        weighted = (samples.weight[..., None] * samples.fixed).mT
+        return torch.stack([weighted @ samples.fixed, (weighted @ samples.sampled)[..., :-1]], 1)
+
+    def measure(self, totals: Totals) -> Floats:
+        gram, cross = totals.sums.swapaxes(0, 1)
+        projection = self._projection(gram)
+        fixed, moving = projection @ gram, projection @ cross
+        distances = np.linalg.norm(fixed - moving, axis=1)
+        if self.settings.form == "printed":
+            distance, fixed_perimeter = np.square(distances).sum(1), _perimeter(fixed)
+        else:
+            distance, fixed_perimeter = distances.sum(1), self._whole_perimeter
+        gamma = self.settings.gamma
+        cost = gamma * distance + (1 - gamma) * (fixed_perimeter - _perimeter(moving))
+        enough = min(_SMALLEST_OVERLAP, 0.1 * totals.sector_voxels)
+        return np.where(totals.voxels >= enough, cost, np.nan)
+
+    def _projection(self, gram: Floats) -> Floats:
+        """``E^-1/2 V^T``, with rows of zeros for the components that are not retained."""
+        variances, vectors = np.linalg.eigh(gram)
+        variances = np.maximum(variances, 0)
+        total = variances.sum(-1, keepdims=True)
+        in_larger_ones = total - variances.cumsum(-1)
+        retained = (in_larger_ones < self.settings.retained_variance * total) & (variances > 1e-6 * total)
+        return (retained / np.sqrt(np.where(retained, variances, 1)))[..., None] * vectors.swapaxes(-1, -2)
+
+    @cached_property
+    def _whole_perimeter(self) -> Floats:
+        values, weights = self.points.values, self.points.weights
+        gram = to_array((weights * values.T) @ values).astype(np.float64)
+        return _perimeter(self._projection(gram) @ gram)
+
+
+def _perimeter(vertices: Floats) -> Floats:
+    """Of the closed polygons (..., dimensions, vertices)."""
+    return np.linalg.norm(vertices - np.roll(vertices, 1, -1), axis=-2).sum(-1)

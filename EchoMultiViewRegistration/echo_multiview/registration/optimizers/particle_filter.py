@@ -1,0 +1,61 @@
+"""The second paper's optimiser: predict, update, resample and estimate, over three angles and three shifts.
+
+The paper leaves the noise and the likelihood open. Here the noise is annealed, and the likelihood is
+``exp(-cost / temperature)`` at the temperature that keeps a set effective sample size, so any metric will do.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.grid import Floats
+from .base import Path, Problem
+
+_FIRST_SPREAD = 0.4  # of the limits
+_FIRST_PRECISION, _LAST_PRECISION = 0.16, 0.25  # of the widest limit; mm
+_NOISE = 0.6  # of the precision
+_EFFECTIVE_SHARE = 0.15
+
+
+def optimize(problem: Problem) -> Path:
+    settings, limits = problem.settings, problem.limits * problem.free
+    random = np.random.default_rng(settings.seed)
+    precisions = np.geomspace(max(_FIRST_PRECISION * limits.max(), 1.0), _LAST_PRECISION, settings.iterations)
+    # A tight cloud needs fewer particles, which pays for the more points that each is then scored on.
+    counts = np.maximum(settings.particles * np.minimum(precisions / 8, 1), 8).astype(int)
+    particles = random.normal(0, _FIRST_SPREAD, (counts[0], 6)) * limits
+    estimate: Floats = np.zeros(6)
+    path = []
+    for iteration, (precision, count) in enumerate(zip(precisions, counts, strict=True)):
+        problem.progress(iteration / settings.iterations)
+        particles = (particles + random.normal(0, _NOISE * precision, particles.shape)).clip(-limits, limits)
+        particles[0] = estimate  # so that a good start, or a good estimate, is never lost
+        weights = _likelihoods(problem.costs(particles, precision))
+        estimate = _estimate(particles, weights, precision)
+        path.append(problem.poses(estimate))
+        particles = particles[_resample(weights, count, random)]
+    return path
+
+
+def _likelihoods(costs: Floats) -> Floats:
+    allowed = np.isfinite(costs)
+    if not allowed.any():
+        return np.full(len(costs), 1 / len(costs))
+    excess = costs[allowed] - costs[allowed].min()
+    candidates = np.exp(-np.geomspace(0.1, 1000, 40)[:, None] * excess / (excess.mean() + 1e-30))
+    effective_size = candidates.sum(1) ** 2 / np.square(candidates).sum(1)
+    weights = np.zeros(len(costs))
+    weights[allowed] = candidates[abs(effective_size - max(_EFFECTIVE_SHARE * len(excess), 3)).argmin()]
+    return weights / weights.sum()
+
+
+def _estimate(particles: Floats, weights: Floats, precision: float) -> Floats:
+    """The weighted mean of the best particle's cluster: the mean of several clusters would lie in none."""
+    near = np.linalg.norm(particles - particles[weights.argmax()], axis=1) <= 5 * precision
+    return np.average(particles[near], 0, weights[near])
+
+
+def _resample(weights: Floats, count: int, random: np.random.Generator) -> NDArray[np.intp]:
+    """Systematic resampling."""
+    return np.searchsorted(weights.cumsum()[:-1], (np.arange(count) + random.random()) / count, "right")

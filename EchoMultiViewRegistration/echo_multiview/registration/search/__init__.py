@@ -1,0 +1,1 @@
+"""Finding a start with no prior pose."""

@@ -1,1 +1,0 @@
-"""Comparing methods, and the two papers' experiments. It needs the extra ``report``."""

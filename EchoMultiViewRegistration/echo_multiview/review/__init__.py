@@ -1,0 +1,1 @@
+"""What people look at to check a result."""

@@ -1,0 +1,1 @@
+"""One study or a cohort, from files to files."""

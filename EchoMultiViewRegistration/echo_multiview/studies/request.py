@@ -1,0 +1,37 @@
+"""A study as files and choices: what ``register`` is given once, and ``batch`` and ``evaluate`` for each row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..core.settings import Settings
+
+
+@dataclass(frozen=True)
+class ViewFiles:
+    clip: Path
+    mask: Path | None = None
+    mask_label: str | None = None
+    mask_frame: int = 0
+    spacing: tuple[float, ...] | None = None
+    timing: tuple[float, ...] | None = None  # frames to a beat, and the frame of end-diastole
+    start: Path | str = "search"
+
+
+@dataclass(frozen=True)
+class StudyRequest:
+    views: tuple[ViewFiles, ...]  # the fixed one first
+    settings: Settings = field(default_factory=Settings)
+    planar: bool = False
+    fuse: str | None = None
+    resample: bool = False
+    include_doubtful: bool = False
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for view in self.views for path in (view.clip, view.mask, view.start) if isinstance(path, Path)]
+
+
+def start_choice(text: str, path: Path | None = None) -> Path | str:
+    return text.lower() if text.lower() in ("search", "current") else path or Path(text).expanduser()
