@@ -101,20 +101,22 @@ def _research(arguments: argparse.Namespace) -> int:
         raise InputError("Reports need matplotlib and scikit-posthocs; install this package with its extra 'report'.")
     from ..evaluation.experiments import evaluate, run_experiments
     from ..evaluation.report import FILES, REPORT_FILE
+    from ..review.pictures import small_overlay
 
     cases, settings, folder = _cases(arguments), settings_from(arguments), arguments.output
     refuse_to_overwrite([folder / name for name in FILES], cases.inputs)  # now, not after hours of work
     with whole_folder(folder), _progress_bar(always=True) as progress:  # an unwritable folder is refused first
         if arguments.command == "evaluate":
-            faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress)
+            faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress, small_overlay)
         else:
-            faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress)
+            faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress, small_overlay)
     print(*faults, f"See {folder / REPORT_FILE}", sep="\n")
     return BAD_INPUT if faults else ALL_RELIABLE
 
 
 def _cases(arguments: argparse.Namespace) -> Cases:
-    from ..evaluation.cases import simulated_cases, table_cases
+    from ..evaluation.cases import simulated_cases
+    from ..studies.cases import table_cases
     from ..studies.table import read_studies
 
     if arguments.table is None:

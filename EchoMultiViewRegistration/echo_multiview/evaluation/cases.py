@@ -1,4 +1,4 @@
-"""Pairs to try methods on: the user's, from a table, or the simulator's. Each is loaded only when its turn comes."""
+"""Pairs to try methods on. Each is loaded only when its turn comes."""
 
 from __future__ import annotations
 
@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..core.clip import Clip, Mask
-from ..core.errors import InputError
 from ..core.grid import Matrix
-from ..files.landmarks import Points, read_landmark_pairs
+from ..files.landmarks import Points
 from ..simulation import SimulatedView, simulate_study
-from ..studies.table import Entry
 
 _NEAR_WINDOWS = ("apical", "offaxis1", "offaxis2", "narrow")
 _HAZES = (0.1, 0.4, 0.7)
@@ -70,38 +68,3 @@ def simulated_cases(subjects: int) -> Cases:
         f"subject {s} {_NEAR_WINDOWS[view]}": partial(load, s, view) for s in range(subjects) for view in (1, 2, 3)
     }
     return Cases(f"The clips are {len(loaders)} simulated pairs, three to a subject.", {**loaders})
-
-
-def table_cases(table: Path, entries: list[Entry]) -> Cases:
-    inputs = [table, *(path for entry in entries for path in entry.files.values())]
-    names = [entry.name for entry in entries]
-    loaders = {
-        name if names.count(name) == 1 else entry.folder_name: partial(_load, entry)
-        for name, entry in zip(names, entries, strict=True)
-    }
-    return Cases(f"The clips are the {len(entries)} pairs of a table.", {**loaders}, inputs)
-
-
-def _load(entry: Entry) -> Case:
-    from ..files.transforms import read_transform
-    from ..studies.reading import Study  # simulated cases need no SimpleITK
-
-    if entry.request is None:
-        raise InputError(entry.fault)
-    if len(entry.request.views) > 2:
-        raise InputError("It has several moving views; give each pair a row of its own.")
-    study, files = Study.read(entry.request), entry.files
-    marked = [files[key] for key in ("fixedlandmarks", "movinglandmarks") if key in files]
-    if len(marked) == 1:
-        raise InputError("It has landmarks for only one of its views.")
-    truth = read_transform(files["truth"]) if "truth" in files else None
-    start = None if isinstance(study.starts[0], str) and study.starts[0] == "search" else study.starts[0]
-    return Case(
-        fixed=study.clips[0],
-        moving=study.clips[1],
-        fixed_mask=study.masks[0],
-        moving_mask=study.masks[1],
-        truth=truth,
-        landmarks=read_landmark_pairs(*marked) if marked else None,
-        start=np.eye(4) if isinstance(start, str) else start,
-    )

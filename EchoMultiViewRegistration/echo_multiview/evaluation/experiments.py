@@ -19,7 +19,7 @@ from ..simulation.reposing import same_view_pair
 from . import charts, report
 from .cases import Case, Cases
 from .landscape import STEPS, TRUE_POSE, landscape
-from .trials import Variant, run_trials
+from .trials import DrawOverlay, Variant, run_trials
 
 
 @dataclass(frozen=True)
@@ -91,20 +91,32 @@ _EXPERIMENTS = {
 
 
 def evaluate(
-    cases: Cases, methods: Sequence[str], start: str, base: Settings, folder: Path, progress: Progress
+    cases: Cases,
+    methods: Sequence[str],
+    start: str,
+    base: Settings,
+    folder: Path,
+    progress: Progress,
+    draw_overlay: DrawOverlay,
 ) -> list[str]:
     """Returns a sentence for each run that its inputs ruled out."""
     variants = [Variant.parse(method, base) for method in dict.fromkeys(methods)]
     if start != "search":
         variants = [replace(variant, start=variant.start or start) for variant in variants]
-    trials, faults = run_trials(cases, variants, progress)
+    trials, faults = run_trials(cases, variants, progress, draw_overlay)
     section = report.section("Methods compared", f"The default start is '{start}'.", report.comparison(trials))
     report.write_report(folder, cases, [section], {"evaluate": trials}, faults)
     return faults
 
 
 def run_experiments(
-    cases: Cases, names: Sequence[str], runs: int, base: Settings, folder: Path, progress: Progress
+    cases: Cases,
+    names: Sequence[str],
+    runs: int,
+    base: Settings,
+    folder: Path,
+    progress: Progress,
+    draw_overlay: DrawOverlay,
 ) -> list[str]:
     sections, trials, faults = [], {}, []
     for number, name in enumerate(names):
@@ -119,7 +131,7 @@ def run_experiments(
         else:
             experiment = _EXPERIMENTS[name]
             variants = [Variant.parse(method, base) for method in experiment.methods]
-            trials[name], new_faults = run_trials(experiment.cases(cases, runs), variants, step)
+            trials[name], new_faults = run_trials(experiment.cases(cases, runs), variants, step, draw_overlay)
             sections.append(report.section(name, experiment.text, report.comparison(trials[name])))
             faults += new_faults
         report.write_report(folder, cases, sections, trials, faults)  # so that an interruption loses only one

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from ..core.clip import Clip
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import OPTIONS, Settings
 from ..registration.register import register
-from ..review.pictures import draw_sheet, overlay_rows
-from .cases import Case, Cases
+from .cases import Cases
 from .scoring import Evaluation, Evaluator
+
+DrawOverlay = Callable[[Clip, Clip, Result], bytes]  # a JPEG of the fixed and the moving view, before and after
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Trial:
     picture: bytes | None  # JPEG
 
 
-def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) -> tuple[list[Trial], list[str]]:
+def run_trials(
+    cases: Cases, variants: Sequence[Variant], progress: Progress, draw_overlay: DrawOverlay | None = None
+) -> tuple[list[Trial], list[str]]:
     """The trials, and a sentence for each that its inputs ruled out."""
     trials, faults = [], []
     one_frame = any(variant.settings.nonrigid == "end-diastole" for variant in variants)
@@ -71,7 +74,7 @@ def run_trials(cases: Cases, variants: Sequence[Variant], progress: Progress) ->
                 faults.append(f"{name}, {variant.label}: {error}")
                 continue
             evaluation = evaluate(result, one_frame)
-            picture = _picture(case, result) if result.dice else None
+            picture = draw_overlay(case.fixed, case.moving, result) if draw_overlay and result.dice else None
             trials.append(Trial(name, variant.label, _values(result, evaluation), evaluation, picture))
     return trials, faults
 
@@ -97,9 +100,3 @@ def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:
             if value is not None
         }
     return values
-
-
-def _picture(case: Case, result: Result) -> bytes:
-    sheet, file = draw_sheet("", overlay_rows(case.fixed, case.moving, result)), io.BytesIO()
-    sheet.reduce(2).save(file, "JPEG", quality=85)
-    return file.getvalue()

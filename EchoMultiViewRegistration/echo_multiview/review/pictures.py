@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,6 +80,13 @@ def draw_result(fixed: Clip, moving: Clip, result: Result) -> Image.Image:
     verdict = "Reliable" if result.reliable else "DOUBTFUL"
     heading = f"{fixed.name} (green) and {moving.name} (magenta)\n{verdict}. {result.reason}"
     return draw_sheet(heading, overlay_rows(fixed, moving, result), "white" if result.reliable else "orange")
+
+
+def small_overlay(fixed: Clip, moving: Clip, result: Result) -> bytes:
+    """As a JPEG of half the size, for a page that shows many."""
+    file = io.BytesIO()
+    draw_sheet("", overlay_rows(fixed, moving, result)).reduce(2).save(file, "JPEG", quality=85)
+    return file.getvalue()
 
 
 def draw_fusion(fixed: Clip, fused: Clip, result: Result, gain: float) -> Image.Image:
