@@ -90,7 +90,7 @@ def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
 # A module may import from its own layer and those above it in this list.
 LAYERS = [
     "errors methods progress grid poses timing limits labels clip settings deformation result inputs",
-    "tensors devices sampler filters sector survey features view images correlation search pair resampling splines",
+    "tensors devices sampler filters sector statistics features view images correlation search pair resampling splines",
     "evidence verdict matching placement",
     "optimizers",
     "metrics nonrigid",

@@ -10,7 +10,7 @@ from echo_multiview.core.poses import from_euler
 from echo_multiview.core.progress import Progress
 from echo_multiview.core.settings import Settings
 from echo_multiview.numerics.tensors import CPU, to_array
-from echo_multiview.preparation.statistics import survey
+from echo_multiview.preparation.statistics import inspect_clip
 from echo_multiview.preparation.view import View
 from echo_multiview.registration.metrics.phase import BANDWIDTH, WAVELENGTH
 from echo_multiview.registration.pair import Pair
@@ -18,7 +18,7 @@ from echo_multiview.registration.pair import Pair
 
 @pytest.fixture(scope="module")
 def pair(study):
-    fixed, moving = (View(view.clip, survey(view.clip), 1.0, CPU, mask=view.mask) for view in study[::2])
+    fixed, moving = (View(view.clip, inspect_clip(view.clip), 1.0, CPU, mask=view.mask) for view in study[::2])
     return Pair(fixed, moving, fixed.timing, moving.timing)
 
 
@@ -82,7 +82,7 @@ def test_ncc(pair, poses, name):
 def test_ncc_does_not_reward_an_anticorrelation(study):
     clip = study[0].clip
     negative = type(clip)((256 - clip.frames.astype(int)) * (clip.frames > 0), clip.grid)
-    fixed, moving = (View(each, survey(each), 1.0, CPU) for each in (clip, negative))
+    fixed, moving = (View(each, inspect_clip(each), 1.0, CPU) for each in (clip, negative))
     pair = Pair(fixed, moving, fixed.timing, fixed.timing)
     ncc, pose = metric("ncc", pair), pair.to_pose(np.eye(4))[None]
     assert ncc.scores(pose)[0] > 0.9

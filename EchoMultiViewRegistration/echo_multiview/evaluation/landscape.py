@@ -15,7 +15,7 @@ from ..core.result import Result
 from ..core.settings import Settings
 from ..numerics.tensors import CPU
 from ..preparation.full_resolution import resample_frames
-from ..preparation.statistics import common_scale, survey
+from ..preparation.statistics import common_scale, inspect_clip
 from ..preparation.view import View
 from ..registration.pair import Pair
 
@@ -47,8 +47,10 @@ def landscape(fixed: Clip, moving: Clip, result: Result, truth: Matrix | None = 
     clips = [replace(clip, frames=np.stack([*resample_frames(clip, plane)]), grid=flat) for clip in (fixed, aligned)]
     clips[1] = clips[1].moved(affine(shift=np.negative(TRUE_POSE)))
 
-    surveys = [survey(clip) for clip in clips]
-    first, second = (View(clip, each, common_scale(surveys), CPU) for clip, each in zip(clips, surveys, strict=True))
+    inspected = [inspect_clip(clip) for clip in clips]
+    first, second = (
+        View(clip, each, common_scale(inspected), CPU) for clip, each in zip(clips, inspected, strict=True)
+    )
     pair = Pair(first, second, result.fixed_timing, result.moving_timing)
     parameters = np.zeros((len(STEPS) ** 3, 6))
     parameters[:, [3, 4, 2]] = np.stack(np.meshgrid(STEPS, STEPS, STEPS, indexing="ij"), -1).reshape(-1, 3)

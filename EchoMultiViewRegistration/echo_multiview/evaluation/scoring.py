@@ -18,7 +18,7 @@ from ..core.result import Result
 from ..core.timing import beats_between, nearest_frame
 from ..numerics.sampler import Sampler, voxel_points
 from ..numerics.tensors import CPU
-from ..preparation.statistics import common_scale, survey
+from ..preparation.statistics import common_scale, inspect_clip
 from ..preparation.view import View
 from ..preparation.working_images import frames_image
 from ..registration.pair import Pair
@@ -48,7 +48,7 @@ class KnownPose:
 
     def __init__(self, fixed: Clip, moving: Clip, truth: Matrix) -> None:
         self._truth, self._centre = truth, moving.grid.centre
-        sector, fixed_sector = survey(moving), survey(fixed)
+        sector, fixed_sector = inspect_clip(moving), inspect_clip(fixed)
         points = transform_points(sector.grid.index_to_world, np.argwhere(sector.sector)[:, ::-1])
         index = transform_points(np.linalg.inv(fixed_sector.grid.index_to_world) @ truth, points).round().astype(int)
         shared = np.asarray(((index >= 0) & (index < fixed_sector.grid.size)).all(1))
@@ -101,10 +101,10 @@ class Evaluator:
         moving_mask: Mask | None = None,
     ) -> None:
         self._truth, self._landmarks = None if truth is None else KnownPose(fixed, moving, truth), landmarks
-        surveys = [survey(fixed), survey(moving)]
+        inspected = [inspect_clip(fixed), inspect_clip(moving)]
         self._views = [
-            View(clip, first_look, common_scale(surveys), CPU, mask=mask)
-            for clip, first_look, mask in zip((fixed, moving), surveys, (fixed_mask, moving_mask), strict=True)
+            View(clip, statistics, common_scale(inspected), CPU, mask=mask)
+            for clip, statistics, mask in zip((fixed, moving), inspected, (fixed_mask, moving_mask), strict=True)
         ]
         self._known: dict[Hashable, Similarity] = {}  # every method has the same "before", and paths repeat poses
         self._images: dict[tuple[int, int], tuple[Tensor, Tensor, Sampler]] = {}

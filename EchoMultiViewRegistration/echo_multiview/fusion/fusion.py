@@ -108,7 +108,7 @@ class Fusion:
         self.grid = _extended_grid(sources)
         self.dtype = np.dtype(np.float32) if clips[0].frames.dtype.kind == "b" else clips[0].frames.dtype
         check_size("fused", self.grid.shape, len(clips[0].frames))
-        self._scale = common_scale([source.survey for source in sources])
+        self._scale = common_scale([source.statistics for source in sources])
         self._layers, self._union = self._weigh(sources, timings)
         self.field_of_view_gain = len(self._union) / max(1, len(self._layers[0].slots))
 
@@ -119,9 +119,11 @@ class Fusion:
         for number, group in enumerate(groups):
             progress = self._progress.part(0.35, 1).item(number, len(groups), "Fusing")
             fused = self._fuse(group, progress)
-            if fixed.survey.padding <= fixed.survey.darkest:  # then it is black, and matched gains must not go below it
-                fused.clamp_(min=fixed.survey.padding)
-            yield from to_frames(fused, self._union, self.grid, self.dtype, fixed.survey.padding)
+            if (
+                fixed.statistics.padding <= fixed.statistics.darkest
+            ):  # then it is black, and matched gains must not go below it
+                fused.clamp_(min=fixed.statistics.padding)
+            yield from to_frames(fused, self._union, self.grid, self.dtype, fixed.statistics.padding)
             del fused  # before the next group takes as much again
 
     def _fuse(self, group: slice, progress: Progress) -> Tensor:

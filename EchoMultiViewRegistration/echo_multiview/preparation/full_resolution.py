@@ -19,7 +19,7 @@ from ..numerics.devices import batch_size
 from ..numerics.sampler import Sampler, all_points, voxel_points
 from ..numerics.tensors import CPU, to_array, to_tensor, transposed, zeros
 from .sector import find_sector
-from .statistics import survey
+from .statistics import inspect_clip
 
 Box = tuple[slice, slice, slice]
 
@@ -32,8 +32,10 @@ class Source:
     """A clip at full resolution, with its sector."""
 
     def __init__(self, clip: Clip, device: torch.device = CPU) -> None:
-        self.clip, self.device, self.survey = clip, device, survey(clip)
-        padding = self.survey.padding
+        self.statistics = inspect_clip(clip)
+        self.clip = clip = self.statistics.clip
+        self.device = device
+        padding = self.statistics.padding
         has_echo = (np.fmax.reduce(clip.frames) > padding) | (np.fmin.reduce(clip.frames) < padding)
         self.sector = find_sector(to_tensor(has_echo.view(np.uint8), device).bool())
 
@@ -47,8 +49,8 @@ class Source:
 
     def mix(self, weights: Floats, box: Box = _EVERYTHING) -> Tensor:
         """That mix of the frames; zero outside the sector."""
-        mixed = self.survey.mix(self.clip.frames[(..., *box)], weights, self.device)
-        return mixed * self.sector[box] if self.survey.padding else mixed
+        mixed = self.statistics.mix(self.clip.frames[(..., *box)], weights, self.device)
+        return mixed * self.sector[box] if self.statistics.padding else mixed
 
 
 @dataclass(frozen=True)
@@ -167,4 +169,4 @@ def resample_frames(clip: Clip, grid: Grid, weights: Floats | None = None) -> It
         values = zeros((len(resampler.covered), len(weights[group])), CPU)
         for stretch, part in resampler.frames(weights[group]):
             values[stretch] = part
-        yield from to_frames(values, resampler.covered, grid, clip.frames.dtype, resampler.source.survey.padding)
+        yield from to_frames(values, resampler.covered, grid, clip.frames.dtype, resampler.source.statistics.padding)

@@ -14,30 +14,42 @@ from torch import Tensor
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid
 from ..numerics.tensors import to_array, to_tensor
+from .damaged_frames import find_usable_frames, stand_ins
 from .sector import find_sector
 
+FEWEST_FRAMES_IN_MOTION = 3
 _SAMPLES_PER_AXIS = 32
 _ADULT_SECTOR_SIZES = (105.0, 175.0)  # mm
+_LEAST_MOTION_OVER_NOISE = 1.12  # the largest variance among the frames, over the usual one
+_COMMON_SHARE_OF_FACES = 0.2
 
 
-@dataclass(frozen=True)
-class Survey:
+@dataclass(frozen=True, eq=False)
+class ClipStatistics:
+    clip: Clip  # the one to work on
     padding: float  # the value outside the sector
     darkest: float
     brightest: float
     sector: NDArray[np.bool_]
     grid: Grid  # of that coarse sector
     size: float  # the side of a cube (in 2D, a square) as large as the sector, mm
+    usable: NDArray[np.bool_]  # by frame; in the next two, a neighbour stands in for a black or corrupt one
     gram: Floats  # inner products of the frames, less their mean
     brightness: Floats  # of the moving tissue, by frame
 
     @cached_property
     def is_still(self) -> bool:
         """Too few frames for a beat, or a frozen one."""
-        if len(self.gram) < 3:
+        if self.usable.sum() < FEWEST_FRAMES_IN_MOTION:
             return True
-        variances = np.linalg.eigvalsh(self.gram)[1:]  # noise spreads evenly over these, and motion does not
-        return bool(variances[-1] <= 1.12 * np.median(variances[:-1]))
+        # Noise spreads evenly over the eigenvalues, and motion does not. Removing the mean has made the first zero.
+        variances = np.linalg.eigvalsh(self.gram[np.ix_(self.usable, self.usable)])[1:]
+        return bool(variances[-1] <= _LEAST_MOTION_OVER_NOISE * np.median(variances[:-1]))
+
+    @property
+    def is_frozen(self) -> bool:
+        """Enough frames for a beat, but all of one moment."""
+        return self.is_still and bool(self.usable.sum() >= FEWEST_FRAMES_IN_MOTION)
 
     def without_nan(self, voxels: Tensor, source: NDArray[Any]) -> Tensor:
         """``voxels``, taken from ``source``, with padding wherever they are not finite."""
@@ -51,7 +63,7 @@ class Survey:
         return torch.tensordot(to_tensor(weights[weights != 0], device), torch.stack([mixed, *others]), 1)
 
 
-def survey(clip: Clip) -> Survey:
+def inspect_clip(clip: Clip) -> ClipStatistics:
     step_k, step_j, step_i = steps = [max(1, length // _SAMPLES_PER_AXIS) for length in clip.grid.shape]
     samples = np.array(clip.frames[:, ::step_k, ::step_j, ::step_i], order="C")
     padding = _padding_value(samples[0])
@@ -66,24 +78,28 @@ def survey(clip: Clip) -> Survey:
     inside = samples.reshape(len(samples), -1).take(np.flatnonzero(sector), 1).astype(np.float32)
     if inside.size == 0:
         inside = samples[:, :1, 0, 0].astype(np.float32)
+    usable = find_usable_frames(inside)
+    inside = inside[stand_ins(usable)]
     cell = (clip.grid.spacing * steps[::-1])[: 2 if clip.grid.is_planar else 3]
     motion = (inside - inside[0]) / (np.ptp(inside) or 1)
     motion -= motion.mean(0)
-    return Survey(
+    return ClipStatistics(
+        clip=clip,
         padding=padding,
         darkest=float(inside.min()),
         brightest=float(inside.max()),
         sector=sector,
         grid=clip.grid.part(0, steps[::-1], sector.shape),
         size=float((sector.sum() * cell.prod()) ** (1 / len(cell))),
+        usable=usable,
         gram=(motion @ motion.T).astype(np.float64),
         brightness=(motion @ np.square(motion).mean(0)).astype(np.float64),
     )
 
 
-def common_scale(surveys: list[Survey]) -> float:
+def common_scale(clips: list[ClipStatistics]) -> float:
     """1 for sectors of the usual size; less for a fetal or zoomed study, in proportion."""
-    size = np.exp(np.mean(np.log([survey.size or 1 for survey in surveys])))
+    size = np.exp(np.mean(np.log([statistics.size or 1 for statistics in clips])))
     return float(size / np.clip(size, *_ADULT_SECTOR_SIZES))
 
 
@@ -93,4 +109,4 @@ def _padding_value(volume: NDArray[Any]) -> float:
         [volume.take([0, -1], axis).ravel() for axis in range(3) if volume.shape[axis] > 1] or [volume.ravel()]
     )
     values, counts = np.unique(faces, return_counts=True)
-    return float(values[0 if counts[0] > 0.2 * len(faces) else counts.argmax()])
+    return float(values[0 if counts[0] > _COMMON_SHARE_OF_FACES * len(faces) else counts.argmax()])

@@ -18,7 +18,7 @@ from ..numerics.sampler import Sampler, voxel_points
 from ..numerics.tensors import to_array, to_tensor
 from .features import FEATURE_VOXEL, Features
 from .sector import find_sector
-from .statistics import Survey
+from .statistics import ClipStatistics
 
 
 class View:
@@ -32,21 +32,21 @@ class View:
     def __init__(
         self,
         clip: Clip,
-        survey: Survey,
+        statistics: ClipStatistics,
         scale: float,
         device: torch.device,
         timing: Timing | None = None,
         mask: Mask | None = None,
     ) -> None:
-        if survey.brightest == survey.darkest:
+        if statistics.brightest == statistics.darkest:
             raise InputError(f"'{clip.name}' is blank: it shows nothing that could be aligned.")
-        self.clip, self.survey, self.scale, self.device, self.mask = clip, survey, scale, device, mask
+        self.clip, self.statistics, self.scale, self.device, self.mask = clip, statistics, scale, device, mask
         self.frame_positions = clip.frame_positions
         self.timing_is_given = timing is not None
         self.timing = timing or (
             Timing(len(clip.frames))
-            if survey.is_still
-            else find_timing(survey.gram, survey.brightness, self.frame_positions)
+            if statistics.is_still
+            else find_timing(statistics.gram, statistics.brightness, self.frame_positions)
         )
         self.skip, self._block = _skip_and_block(clip.grid, scale)
         self._harmonics, has_echo = self._mix_frames(harmonic_weights(self.frame_positions, self.timing))
@@ -73,7 +73,7 @@ class View:
         frame = nearest_frame(self.frame_positions, timing, phase)
         if frame not in self._still_features:
             is_frozen = (
-                self.survey.is_still and len(self.frame_positions) > 2
+                self.statistics.is_still and len(self.frame_positions) > 2
             )  # so its mean is that frame, with less noise
             volume = (
                 self._harmonics[:1] if is_frozen else self._mix_frames(np.eye(len(self.frame_positions))[[frame]])[0]
@@ -132,19 +132,19 @@ class View:
         voxels = self.clip.frames[:, ::skip_k, ::skip_j, ::skip_i]
         layer = int(self._block[2])
         slab = layer * batch_size(self.device, voxels[:, :layer].size)
-        mix, padding = to_tensor(weights, self.device), self.survey.padding
+        mix, padding = to_tensor(weights, self.device), self.statistics.padding
         sums, has_echo = [], []
         for first in range(0, voxels.shape[1], slab):
-            values = self.survey.without_nan(to_tensor(voxels[:, first : first + slab], self.device), voxels)
+            values = self.statistics.without_nan(to_tensor(voxels[:, first : first + slab], self.device), voxels)
             mixed = (mix @ (values - padding if padding else values).flatten(1)).view(-1, *values.shape[1:])
             has_echo.append(mixed[0].bool())
             sums.append(block_sums(mixed, self._block))
-        return torch.cat(sums, 1) / (self.survey.brightest - self.survey.darkest), torch.cat(has_echo)
+        return torch.cat(sums, 1) / (self.statistics.brightest - self.statistics.darkest), torch.cat(has_echo)
 
     def _heart_centre(self) -> Floats:
         """The centroid of the motion or, failing that, of the sector; in the header's frame."""
         weight = self._inside.float()
-        if not self.survey.is_still:
+        if not self.statistics.is_still:
             weight = weight * (self._harmonics[1:3].square().sum(0) + 1e-12)
         profiles = [to_array(weight.sum(other_axes)) for other_axes in ((0, 1), (0, 2), (1, 2))]
         index = [np.average(np.arange(len(profile)), weights=profile) for profile in profiles]

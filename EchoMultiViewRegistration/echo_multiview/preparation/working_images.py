@@ -47,21 +47,22 @@ def frames_image(view: View, weights: Floats, progress: Progress, voxel: float =
     skip, grid, sector = _working_grid(view, voxel)
     used = np.flatnonzero(weights.any(0))
     channels = zeros((len(weights), *grid.shape), view.device)
-    survey, frames = view.survey, view.clip.frames
+    statistics, frames = view.statistics, view.clip.frames
     for count, frame in enumerate(used):
         progress(count / len(used))
-        volume = survey.without_nan(to_tensor(frames[frame], view.device), frames)
+        volume = statistics.without_nan(to_tensor(frames[frame], view.device), frames)
         volume = smooth_and_skip(volume, _SMOOTHING_SIGMA / view.grid.spacing, skip)
         for channel in np.flatnonzero(weights[:, frame]):
             channels[channel].add_(volume, alpha=weights[channel, frame])
-    return WorkingImage(channels.sub_(survey.darkest).div_(survey.brightest - survey.darkest), sector, grid)
+    return WorkingImage(channels.sub_(statistics.darkest).div_(statistics.brightest - statistics.darkest), sector, grid)
 
 
 def sharp_sampler(view: View, weights: Floats) -> Sampler:
     """Of one mix of the frames, on the clip's own voxels."""
-    survey = view.survey
+    statistics = view.statistics
     return Sampler(
-        [survey.mix(view.clip.frames, weights, view.device) / (survey.brightest - survey.darkest)], view.grid
+        [statistics.mix(view.clip.frames, weights, view.device) / (statistics.brightest - statistics.darkest)],
+        view.grid,
     )
 
 

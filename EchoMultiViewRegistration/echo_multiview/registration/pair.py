@@ -49,13 +49,13 @@ class Pair:
 
     @property
     def is_still(self) -> bool:
-        return self.fixed.survey.is_still or self.moving.survey.is_still
+        return self.fixed.statistics.is_still or self.moving.statistics.is_still
 
     @property
     def phases(self) -> Floats:
         """Evenly over a beat, as many as the faster clip has frames in one; or the one that a still view shows."""
         if self.is_still:
-            return self.moving_timing.phase([0.0]) if self.moving.survey.is_still else np.zeros(1)
+            return self.moving_timing.phase([0.0]) if self.moving.statistics.is_still else np.zeros(1)
         count = round(max(self.fixed_timing.beat_frames, self.moving_timing.beat_frames))
         return np.arange(count) / count
 

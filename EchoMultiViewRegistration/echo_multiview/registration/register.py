@@ -20,7 +20,7 @@ from ..core.result import Dice, Result
 from ..core.settings import Settings
 from ..core.timing import Timing
 from ..numerics.devices import run_on_device
-from ..preparation.statistics import common_scale, survey
+from ..preparation.statistics import common_scale, inspect_clip
 from ..preparation.view import View
 from .inputs import Input, Start, check_inputs
 from .many_views import Placement, place_views
@@ -102,12 +102,12 @@ def _run(inputs: list[Input], settings: Settings, device: torch.device, progress
 
 
 def _prepare(inputs: list[Input], settings: Settings, device: torch.device, progress: Progress) -> list[View]:
-    surveys = [survey(each.clip) for each in inputs]
-    scale, views = common_scale(surveys), []
-    for number, (each, first_look) in enumerate(zip(inputs, surveys, strict=True)):
+    inspected = [inspect_clip(each.clip) for each in inputs]
+    scale, views = common_scale(inspected), []
+    for number, (each, statistics) in enumerate(zip(inputs, inspected, strict=True)):
         progress.item(number, len(inputs), f"Preparing {each.clip.name}")
         timing = each.timing or (None if settings.align_time else Timing(len(each.clip.frames)))
-        views.append(View(each.clip, first_look, scale, device, timing, each.mask))
+        views.append(View(each.clip, statistics, scale, device, timing, each.mask))
     return views
 
 

@@ -17,7 +17,7 @@ from ..core.result import Result
 from ..core.timing import Timing, nearest_frame
 from ..numerics.sampler import Sampler, all_points
 from ..numerics.tensors import CPU, to_array, to_tensor
-from ..preparation.statistics import survey
+from ..preparation.statistics import inspect_clip
 
 GREEN, MAGENTA = np.array([0, 1.0, 0]), np.array([1.0, 0, 1.0])
 _GAINED = np.array([1.0, 0.7, 0.15])
@@ -50,13 +50,13 @@ class Cutter:
     """Cuts planes out of a clip's end-diastolic frame, with brightness from 0 to 1."""
 
     def __init__(self, clip: Clip, timing: Timing | None = None) -> None:
-        first_look = survey(clip)
-        frame = clip.frames[nearest_frame(clip.frame_positions, timing, 0.0) if timing else 0]
-        volume = first_look.without_nan(to_tensor(frame), frame)
-        self._low, self._span = first_look.darkest, (first_look.brightest - first_look.darkest) or 1
+        statistics = inspect_clip(clip)
+        frame = statistics.clip.frames[nearest_frame(clip.frame_positions, timing, 0.0) if timing else 0]
+        volume = statistics.without_nan(to_tensor(frame), frame)
+        self._low, self._span = statistics.darkest, (statistics.brightest - statistics.darkest) or 1
         self._grid = clip.grid
         self._sampler = Sampler(
-            [volume.where(volume != first_look.padding, self._low) - self._low], Grid(frame.shape, np.eye(4))
+            [volume.where(volume != statistics.padding, self._low) - self._low], Grid(frame.shape, np.eye(4))
         )
 
     def __call__(self, planes: Sequence[Grid], to_fixed: Matrix | None = None) -> list[Tile]:

@@ -26,7 +26,7 @@ class SubspaceMetric(ImageMetric):
 
     def images(self) -> tuple[WorkingImage, WorkingImage]:
         for view, _ in self.pair.sides:
-            if view.survey.is_still:
+            if view.statistics.is_still:
                 count = len(view.clip.frames)
                 cause = f"has only {count} frame{'s' * (count > 1)}" if count < 3 else "shows no motion"
                 raise InputError(f"'{view.clip.name}' {cause}, and pca needs a beating clip; use auto instead.")

@@ -32,7 +32,7 @@ class PhaseMetric(ImageMetric):
         pair, phases = self.pair, self.pair.phases
         if self.settings.phase_frames == "ed-es" and not pair.is_still:
             phases = np.array(
-                [0, find_end_systole(pair.fixed.survey.gram, pair.fixed.frame_positions, pair.fixed_timing)]
+                [0, find_end_systole(pair.fixed.statistics.gram, pair.fixed.frame_positions, pair.fixed_timing)]
             )
         fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames_at(phases, voxel=_VOXEL))
         return fixed, moving

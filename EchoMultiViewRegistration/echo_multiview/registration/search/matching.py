@@ -58,14 +58,14 @@ def _plans(pair: Pair) -> Iterator[tuple[Pair, Effort]]:
     offsets = [0.0]
     if _timing_is_open(pair):
         fixed, moving = (
-            rhythm_signature(view.survey.gram, view.frame_positions, timing) for view, timing in pair.sides
+            rhythm_signature(view.statistics.gram, view.frame_positions, timing) for view, timing in pair.sides
         )
         likely = likely_offsets(fixed, moving)
         offsets = likely[:1]
         for offset in [*likely[1:2], *(likely[0] + np.array([0.5, 0.25, -0.25]))]:
             if all(beats_between(offsets, offset) > 0.12):
                 offsets.append(offset)
-    elif pair.fixed.survey.is_still != pair.moving.survey.is_still and not pair.moving.timing_is_given:
+    elif pair.fixed.statistics.is_still != pair.moving.statistics.is_still and not pair.moving.timing_is_given:
         offsets += [0.2, 0.4, 0.6, 0.8]  # a single volume is usually, but not always, at end-diastole
     first, *others = (pair.later(offset) if offset else pair for offset in offsets)
     yield first, QUICK

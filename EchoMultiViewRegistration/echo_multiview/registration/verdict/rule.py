@@ -62,7 +62,7 @@ def judge(evidence: Evidence, pair: Pair, pose: Poses, searched: Poses, blames_f
         )
     if reason := doubt(evidence):
         for view, _ in pair.sides:
-            if view.survey.is_still and len(view.clip.frames) > 2:
+            if view.statistics.is_still and len(view.clip.frames) > 2:
                 reason = f"'{view.clip.name}' shows no heartbeat, and gives no sure pose; record it again."
         return False, reason
     shift, turn = float(shift_between(pose, searched)), float(degrees_between(pose, searched))
