@@ -35,7 +35,7 @@ class Heart:
         self._twist = random.uniform(0.08, 0.2)
         self._late_wall = random.uniform(0, 2 * np.pi)
         self._swing = to_tensor(random.normal(0, 1.5, (3, 1)))
-        self.tissues = self._build_tissues()
+        self.tissues, self.blood = self._build_tissues()
 
     @property
     def centre(self) -> Floats:
@@ -66,7 +66,7 @@ class Heart:
         late = 0.3 * (1 + torch.cos(torch.atan2(y, x) - self._late_wall))
         return torch.stack([shortening, squeeze * (1 - late), squeeze * late]) * near_heart
 
-    def _build_tissues(self) -> Tensor:
+    def _build_tissues(self) -> tuple[Tensor, Tensor]:
         random, length, radius = self._random, self.length, self.radius
         k, j, i = (torch.arange(n) * 2.0 for n in CHEST.shape)
         # A smooth random warp keeps chambers from being ellipsoids, and subjects from being alike.
@@ -108,24 +108,8 @@ class Heart:
         from_valve = mitral.minimum(torch.hypot(x + radius + 20, y - 2) / 16)
         closed = inside((z - length + 7 * (1 - from_valve).clamp_min(0)).abs() - 0.8) * inside((from_valve - 1.3) * 16)
         opened = inside((from_valve - 0.9 + (length - z) / 90).abs() * 16 - 0.6) * inside((z - length + 9).abs() - 10)
-        return torch.stack([echo, inside(left.maximum(z - length)), closed * blood, opened * blood])
+        return torch.stack([echo, inside(left.maximum(z - length)), closed * blood, opened * blood]), blood
 
     def _smooth_noise(self, grain: float) -> Tensor:
         knots = to_tensor(self._random.normal(0, 1.5, [round(n * 2 / grain) + 1 for n in CHEST.shape]))
         return functional.interpolate(knots[None, None], CHEST.shape, mode="trilinear", align_corners=True)[0, 0]
-
-
-def contraction(phase: ArrayLike, systole: float) -> Floats:
-    """0 at end-diastole and 1 at end-systole; then rapid filling, diastasis and the atrial kick."""
-    rest = 1 - systole
-    times = [0, systole, systole + 0.42 * rest, systole + 0.7 * rest, 1]
-    levels = np.array([0, 1, 0.24, 0.18, 0])
-    stage, part = np.divmod(np.interp(np.mod(phase, 1), times, range(5)), 1)
-    start, end = levels[stage.astype(int)], levels[(stage.astype(int) + 1) % 5]
-    return start + (end - start) * (1 - np.cos(np.pi * part)) / 2
-
-
-def valve_opening(phase: ArrayLike, systole: float) -> Floats:
-    """0 when the inflow valves are shut and 1 when wide open: the E wave, then the A wave."""
-    filling = (np.mod(phase, 1) - systole) / (1 - systole)
-    return np.interp(filling, [0.04, 0.22, 0.55, 0.82, 0.98], [0, 1, 0.4, 0.8, 0])

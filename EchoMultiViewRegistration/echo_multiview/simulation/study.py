@@ -6,13 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
-from ..core.grid import Matrix, affine
+from ..core.grid import Floats, Matrix, affine
+from .beats import HeartStates, draw_systole, steady_states
 from .heart import Heart
-from .scanner import Sector, scan
+from .scanner import Scanner, Sector
+
+_FRAMES_TO_A_BEAT = (11, 20)
+_AIMING_ERROR = 5  # mm, SD on each axis
+_AIM_TOWARDS_THE_SEPTUM = (-6, 0, 0)  # mm from the ventricle's middle
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,14 @@ WINDOWS = {
 
 @dataclass(frozen=True, eq=False)
 class SimulatedView:
-    """A clip, its left ventricle in every frame, and where it truly lies."""
+    """A clip, its left ventricle in every frame, where it truly lies, and what the heart does in each frame."""
 
     clip: Clip
     mask: Mask | None
-    to_heart: Matrix
+    to_heart: Matrix  # for the heart's mean position
+    contraction: Floats | None = None  # 0 at end-diastole, 1 at a normal end-systole
+    emptying: NDArray[np.bool_] | None = None  # as against filling
+    drift: Floats | None = None  # (frames, 3): the heart's place less its mean place, in the clip's LPS mm
 
     def true_pose(self, fixed: SimulatedView) -> Matrix:
         """The ``moving_to_fixed`` that a perfect registration of this view would find."""
@@ -68,34 +77,58 @@ def simulate_study(
     to 1, poor ones. As in a scanner's export, every header has origin 0 and says nothing of the probe's pose.
     """
     for name in windows:
-        if name not in WINDOWS:
-            raise InputError(f"There is no window '{name}'; choose from {', '.join(WINDOWS)}.")
+        check_window(name)
     heart = Heart(np.random.default_rng(seed))
     views = []
     for position, name in enumerate(windows):
-        window = WINDOWS[name]
-        random = np.random.default_rng([seed, [*WINDOWS].index(name), windows[:position].count(name), 1])
-        probe_to_heart = _place_probe(window, heart, random)
-        half_x, half_y = np.radians(window.half_angles) * random.uniform(0.92, 1.05, 2)
-        sector = Sector(window.depth * random.uniform(0.95, 1.05), (half_x, half_y))
-        if size is None:
-            grid = sector.grid(np.full(3, spacing), np.ceil(sector.box / spacing).astype(int) + 1)
-        else:
-            grid = sector.grid(sector.box / (np.array(size) - 1), size)
-        usual_count = int(random.integers(11, 20))
+        repeat = windows[:position].count(name)
+        random = np.random.default_rng([seed, [*WINDOWS].index(name), repeat, 1])
+        scanner, usual_count = set_up_scanner(heart, WINDOWS[name], spacing, size, haze, random)
         per_beat = frame_count or usual_count
-        times = np.arange(round(per_beat * beats)) / per_beat
-        frames, masks = scan(heart, probe_to_heart, sector, grid, times + start_phase, haze, random)
-        header = grid.moved(affine(shift=-grid.origin))
-        clip = Clip(frames, header, name, tuple((0.85 * times).tolist()), "s")
-        mask = Mask(masks, header, f"{name}_lv", tuple(range(len(masks))))
-        views.append(SimulatedView(clip, mask, probe_to_heart @ affine(shift=grid.origin)))
+        states = steady_states(np.arange(round(per_beat * beats)) / per_beat, draw_systole(random), start_phase)
+        views.append(echo_view(name, scanner, states, *scanner.record(states)))
     return views
+
+
+def check_window(name: str) -> None:
+    if name not in WINDOWS:
+        raise InputError(f"There is no window '{name}'; choose from {', '.join(WINDOWS)}.")
+
+
+def set_up_scanner(
+    heart: Heart,
+    window: Window,
+    spacing: float,
+    size: tuple[int, int, int] | None,
+    haze: float,
+    random: np.random.Generator,
+) -> tuple[Scanner, int]:
+    """A scanner as a sonographer might hold and set it, and the frames that it takes of a resting beat."""
+    probe_to_heart = _place_probe(window, heart, random)
+    half_x, half_y = np.radians(window.half_angles) * random.uniform(0.92, 1.05, 2)
+    sector = Sector(window.depth * random.uniform(0.95, 1.05), (half_x, half_y))
+    frames_to_a_beat = int(random.integers(*_FRAMES_TO_A_BEAT))
+    return Scanner(heart, probe_to_heart, sector, sector.grid(spacing, size), haze, random), frames_to_a_beat
+
+
+def echo_view(
+    name: str, scanner: Scanner, states: HeartStates, frames: NDArray[np.uint8], masks: NDArray[np.bool_]
+) -> SimulatedView:
+    """What the scanner recorded, under a header with origin 0, and the truth about it."""
+    header = scanner.grid.moved(affine(shift=-scanner.grid.origin))
+    return SimulatedView(
+        Clip(frames, header, name, tuple(states.times.tolist()), "s"),
+        Mask(masks, header, f"{name}_lv", tuple(range(len(masks)))),
+        scanner.probe_to_heart @ affine(shift=scanner.grid.origin),
+        states.contraction,
+        states.emptying,
+        drift=np.zeros((len(frames), 3)),
+    )
 
 
 def _place_probe(window: Window, heart: Heart, random: np.random.Generator) -> Matrix:
     bearing = random.uniform(0, 360) if window.bearing is None else random.normal(window.bearing, 12)
     tilt, roll = window.tilt * random.uniform(0.8, 1.2), random.uniform(-window.roll, window.roll)
     axes = Rotation.from_euler("ZYZ", [bearing, -tilt, roll - bearing], degrees=True).as_matrix()
-    target = heart.centre + random.normal((-6, 0, 0), 5)
+    target = heart.centre + random.normal(_AIM_TOWARDS_THE_SEPTUM, _AIMING_ERROR)
     return affine(axes, target - axes[:, 2] * window.distance)
