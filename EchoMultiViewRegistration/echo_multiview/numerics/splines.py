@@ -1,4 +1,9 @@
-"""Cubic B-spline displacements on a lattice: their values, bending, Gauss-Newton steps and folds."""
+"""Cubic B-spline displacements on a lattice: their values, bending energy, Gauss-Newton steps and folds.
+
+The coefficients c are a tensor ``[axis, k, j, i]`` in millimetres. On a grid with the lattice's axes the displacement
+is u = B c, where B is a Kronecker product of one small matrix for each axis. Such a product is kept as the list of
+its factors for i, j and k, and applied by ``separable``.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +14,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..core.deformation import basis_matrices, basis_matrix
 from ..core.grid import Floats, Grid
 from .filters import separable
 from .sampler import voxel_points
 from .tensors import to_tensor
 
+Kronecker = list[Tensor]
+
 _RIM = 3  # layers of control points that stay zero
-_CELLS_PER_SPAN = 3
+_CELLS_PER_SPAN = 3  # between two control points of a step
 _SOLVER_STEPS = 40
-_DAMPING = 3e-3
-_STEEPEST = 0.9
+_DAMPING = 3e-3  # of the misfit's mean curvature
 _FADING = 40.0  # mm over which a displacement dies away where no voxel holds it
+_STEEPEST = 0.9  # sum over a row of |du/dx|; below 1, nothing folds
+_SHRINKING = 0.05  # of the control points around a place that is steeper, in each round
+_TINY = 1e-30
 # The orders of difference along i, j and k in the bending energy, and how often each occurs.
 _SECOND_DERIVATIVES = {(2, 0, 0): 1, (0, 2, 0): 1, (0, 0, 2): 1, (1, 1, 0): 2, (1, 0, 1): 2, (0, 1, 1): 2}
 
@@ -27,15 +37,20 @@ _SECOND_DERIVATIVES = {(2, 0, 0): 1, (0, 2, 0): 1, (0, 0, 2): 1, (1, 1, 0): 2, (
 def lattice_over(grid: Grid, spacing: float) -> Grid:
     """Control points that far apart: all that reach into the grid, and the rim around them."""
     step = spacing / grid.spacing
-    size = np.ceil((grid.size - 1) / step).astype(int) + 3 + 2 * _RIM
+    spans = np.ceil((grid.size - 1) / step).astype(int)
+    size = spans + 3 + 2 * _RIM  # n spans of a cubic take n + 3 control points
     return grid.part(-(_RIM + 1) * step, step, tuple(size[::-1].tolist()))
 
 
+def displacements_on(grid: Grid, coefficients: Tensor, lattice: Grid) -> Tensor:
+    """u = B c, as ``[axis, k, j, i]`` on a grid that has the lattice's axes."""
+    return separable(coefficients, _as_tensors(basis_matrices(lattice, grid), coefficients.device))
+
+
 def bent_points(coefficients: Tensor, lattice: Grid, grid: Grid, voxels: Tensor) -> Tensor:
-    """Where the spline takes some voxels of a grid that has the lattice's axes; homogeneous."""
+    """x + u(x) at some voxels of such a grid, given by flat index; homogeneous, (4, P)."""
     points = voxel_points(grid, voxels)
-    displacements = separable(coefficients, _tensors(_bases(lattice, grid), voxels.device))
-    points[:3] += displacements.flatten(1).index_select(1, voxels)
+    points[:3] += displacements_on(grid, coefficients, lattice).flatten(1).index_select(1, voxels)
     return points
 
 
@@ -44,8 +59,10 @@ class Cells:
 
     def __init__(self, grid: Grid, voxels: Tensor, size: float) -> None:
         block = np.clip(np.round(size / grid.spacing), 1, grid.size)
-        self.grid = grid.part((block - 1) / 2, block, tuple(np.ceil(grid.size / block).astype(int)[::-1].tolist()))
-        i, j, k = voxel_points(grid.moved(np.linalg.inv(self.grid.index_to_world)), voxels)[:3].round().long()
+        counts = np.ceil(grid.size / block).astype(int)
+        self.grid = grid.part((block - 1) / 2, block, tuple(counts[::-1].tolist()))
+        in_cell_indices = grid.moved(np.linalg.inv(self.grid.index_to_world))
+        i, j, k = voxel_points(in_cell_indices, voxels)[:3].round().long()
         self.of_voxel = i + self.grid.shape[2] * (j + self.grid.shape[1] * k)
 
     def sums(self, values: Tensor) -> Tensor:
@@ -56,112 +73,133 @@ class Cells:
 
 
 class SplineSolver:
-    """Improves coefficients ``[axis, k, j, i]`` on ``lattice``, for a misfit summed over some ``voxels`` of a grid.
+    """Gauss-Newton steps on the cost  E(c) = M(B c) + c'R c / 2.
 
-    Its steps are splines whose control points lie ``coarseness`` times further apart.
+    M is a misfit summed over P ``voxels`` of a grid, and c'R c / 2 is the weighted bending energy. A step is itself
+    a spline, S d, whose control points d lie ``coarseness`` times further apart. With M's gradient g and Hessian H
+    by each voxel's displacement, it solves
+
+        (S'B' H B S + S'R S + damping I) d = -S'(B'g + R c).
+
+    H only steers the steps, so it is summed over cells and B taken at their centres, which makes each product cheap.
     """
 
     def __init__(self, lattice: Grid, grid: Grid, voxels: Tensor, coarseness: int, bending_weight: float) -> None:
-        self._voxels, self._shape, device = voxels, grid.shape, voxels.device
-        spreads = [_spread(length, coarseness) for length in lattice.size]
-        self._spread = _tensors(spreads, device)
-        self._to_voxels = _tensors(_bases(lattice, grid), device)
-
-        # The Hessian only steers the steps, so it is summed over cells, which makes each product with it cheap.
+        device = voxels.device
+        self._voxels = voxels
+        self._shape = grid.shape
         self._cells = Cells(grid, voxels, coarseness * lattice.spacing.mean() / _CELLS_PER_SPAN)
-        to_cells = zip(_bases(lattice, self._cells.grid), spreads, strict=True)
-        self._to_cells = _tensors([basis @ spread for basis, spread in to_cells], device)
-
-        # The mean squared second derivative is a sum of Kronecker products, from the control points' differences.
-        scale = 2 * bending_weight / lattice.spacing.mean() ** 4 / np.prod(lattice.size - 2 * _RIM - 2)
-        inner = [np.eye(length)[_RIM:-_RIM] for length in lattice.size]
-        self._bending = []
-        for orders, count in (_SECOND_DERIVATIVES | {(0, 0, 0): (lattice.spacing.mean() / _FADING) ** 4}).items():
-            differences = [np.diff(rows, order, 0) for rows, order in zip(inner, orders, strict=True)]
-            self._bending.append(_tensors([np.cbrt(count * scale) * each.T @ each for each in differences], device))
-        self._step_bending = [
-            [spread.T @ matrix @ spread for spread, matrix in zip(self._spread, factors, strict=True)]
-            for factors in self._bending
+        self._basis = _as_tensors(basis_matrices(lattice, grid), device)  # B
+        self._spread = _as_tensors([_spread_matrix(length, coarseness) for length in lattice.size], device)  # S
+        at_cells = _as_tensors(basis_matrices(lattice, self._cells.grid), device)
+        self._step_basis = _product(at_cells, self._spread)  # B S
+        self._bending = [_as_tensors(term, device) for term in _bending_terms(lattice, bending_weight)]  # R
+        self._step_bending = [  # S'R S
+            _product(_transpose(self._spread), _product(term, self._spread)) for term in self._bending
         ]
 
     def newton_step(self, coefficients: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
-        """Towards the least of the bending energy plus a misfit with that gradient (3, P) and Hessian (3, 3, P)."""
-        on_grid = gradient.new_zeros(3, *self._shape)
-        on_grid.flatten(1).index_copy_(1, self._voxels, gradient)
-        slope = _gather(on_grid, self._to_voxels) + sum(separable(coefficients, each) for each in self._bending)
-        curvature = self._cells.sums(hessian.flatten(0, 1)).unflatten(0, (3, 3))
+        """S d, for g (3, P) and H (3, 3, P)."""
+        gradient_on_grid = gradient.new_zeros(3, *self._shape)
+        gradient_on_grid.flatten(1).index_copy_(1, self._voxels, gradient)
+        cost_gradient = separable(gradient_on_grid, _transpose(self._basis)) + _apply_sum(self._bending, coefficients)
+        right_side = -separable(cost_gradient, _transpose(self._spread))
 
-        diagonal = _gather(curvature.diagonal().movedim(-1, 0), [each.square() for each in self._to_cells])
-        damping = _DAMPING * diagonal.mean() + 1e-20
-        for i, j, k in self._step_bending:
-            diagonal += k.diag()[:, None, None] * j.diag()[:, None] * i.diag()
+        cell_hessian = self._cells.sums(hessian.flatten(0, 1)).unflatten(0, (3, 3))
+        to_controls = _transpose(self._step_basis)
+        misfit_diagonal = separable(cell_hessian.diagonal().movedim(-1, 0), [each.square() for each in to_controls])
+        bending_diagonal = sum(k.diag()[:, None, None] * j.diag()[:, None] * i.diag() for i, j, k in self._step_bending)
+        damping = _DAMPING * misfit_diagonal.mean() + 1e-20
 
-        def times_hessian(step: Tensor) -> Tensor:
-            misfit = _gather((curvature * separable(step, self._to_cells)).sum(1), self._to_cells)
-            return sum((separable(step, each) for each in self._step_bending), misfit + damping * step)
+        def times_matrix(step: Tensor) -> Tensor:
+            displacement = separable(step, self._step_basis)  # [axis, *cells]
+            force = (cell_hessian * displacement).sum(1)
+            return separable(force, to_controls) + _apply_sum(self._step_bending, step) + damping * step
 
-        return separable(_solve(times_hessian, -_gather(slope, self._spread), diagonal + damping), self._spread)
-
-
-def _solve(times_matrix: Callable[[Tensor], Tensor], residual: Tensor, diagonal: Tensor) -> Tensor:
-    """Conjugate gradients, for a set number of steps so that a GPU never waits for the host."""
-    solution, direction, previous = torch.zeros_like(residual), torch.zeros_like(residual), residual.new_ones(())
-    for _ in range(_SOLVER_STEPS):
-        scaled = residual / diagonal
-        size = (residual * scaled).sum() + 1e-30
-        direction, previous = scaled + size / previous * direction, size
-        product = times_matrix(direction)
-        length = size / (direction * product).sum().clamp_min(1e-30)
-        solution, residual = solution + length * direction, residual - length * product
-    return solution
+        step = _conjugate_gradients(times_matrix, right_side, misfit_diagonal + bending_diagonal + damping)
+        return separable(step, self._spread)
 
 
-def _tensors(matrices: list[Floats], device: torch.device) -> list[Tensor]:
-    return [to_tensor(matrix, device) for matrix in matrices]
+def _bending_terms(lattice: Grid, weight: float) -> list[list[Floats]]:
+    """R, as a sum of Kronecker products.
+
+    The energy is ``weight`` times the mean, over the lattice, of |d2u/dx2|^2 + |u|^2 / _FADING^4. Derivatives are
+    differences D of the control points inside the rim, so each one adds the product of D'D along the three axes.
+    """
+    spacing = lattice.spacing.mean()
+    control_count = np.prod(lattice.size - 2 * _RIM - 2)
+    inside_rim = [np.eye(length)[_RIM:-_RIM] for length in lattice.size]
+    shares = {orders: count / spacing**4 for orders, count in _SECOND_DERIVATIVES.items()}
+    shares[0, 0, 0] = 1 / _FADING**4
+    terms = []
+    for orders, share in shares.items():
+        differences = [np.diff(rows, order, axis=0) for rows, order in zip(inside_rim, orders, strict=True)]
+        scale_each = np.cbrt(2 * weight * share / control_count)
+        terms.append([scale_each * difference.T @ difference for difference in differences])
+    return terms
 
 
-def _gather(values: Tensor, matrices: list[Tensor]) -> Tensor:
-    """The transpose of ``separable``."""
-    return separable(values, [matrix.T for matrix in matrices])
-
-
-def _bases(lattice: Grid, grid: Grid) -> list[Floats]:
-    """For i, j and k: (the grid's places, control points)."""
-    to_lattice = np.linalg.inv(lattice.index_to_world) @ grid.index_to_world
-    return [
-        _basis(to_lattice[axis, 3] + to_lattice[axis, axis] * np.arange(length), lattice.size[axis])
-        for axis, length in enumerate(grid.size)
-    ]
-
-
-def _spread(length: int, coarseness: int) -> Floats:
-    """(control points, those of a coarser spline), which leaves the rim alone."""
+def _spread_matrix(length: int, coarseness: int) -> Floats:
+    """S along one axis: (control points, those of a coarser spline). It leaves the rim alone."""
     inner = np.arange(length - 2 * _RIM)
-    matrix = _basis(inner / coarseness + 1, inner[-1] // coarseness + 4) if coarseness > 1 else np.eye(len(inner))
+    if coarseness == 1:
+        matrix = np.eye(len(inner))
+    else:
+        coarse_spans = inner[-1] // coarseness + 1
+        matrix = basis_matrix(inner / coarseness + 1, coarse_spans + 3)
     return np.pad(matrix, ((_RIM, _RIM), (0, 0)))
 
 
-def _basis(places: Floats, count: int) -> Floats:
-    """(places, count): the cubic B-spline's weight of each control point."""
-    distance = abs(places[:, None] - np.arange(count))
-    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+def _conjugate_gradients(times_matrix: Callable[[Tensor], Tensor], right_side: Tensor, diagonal: Tensor) -> Tensor:
+    """Preconditioned by the diagonal, for a set number of steps so that a GPU never waits for the host."""
+    solution = torch.zeros_like(right_side)
+    direction = torch.zeros_like(right_side)
+    residual = right_side
+    previous_norm = right_side.new_ones(())
+    for _ in range(_SOLVER_STEPS):
+        preconditioned = residual / diagonal
+        norm = (residual * preconditioned).sum() + _TINY
+        direction = preconditioned + norm / previous_norm * direction
+        product = times_matrix(direction)
+        length = norm / (direction * product).sum().clamp_min(_TINY)
+        solution = solution + length * direction
+        residual = residual - length * product
+        previous_norm = norm
+    return solution
+
+
+def _as_tensors(matrices: list[Floats], device: torch.device) -> Kronecker:
+    return [to_tensor(matrix, device) for matrix in matrices]
+
+
+def _transpose(factors: Kronecker) -> Kronecker:
+    return [factor.T for factor in factors]
+
+
+def _product(left: Kronecker, right: Kronecker) -> Kronecker:
+    return [first @ second for first, second in zip(left, right, strict=True)]
+
+
+def _apply_sum(terms: list[Kronecker], values: Tensor) -> Tensor:
+    return torch.stack([separable(values, term) for term in terms]).sum(0)
 
 
 def without_folds(coefficients: Tensor, lattice: Grid) -> Tensor:
     """Damp the spline wherever it is too steep to be sure of a positive Jacobian.
 
-    Its derivatives are means of the differences of nearby control points. So if those keep every row of the
-    displacement's gradient below 1 in sum, the Jacobian is diagonally dominant at every point, not just at voxels.
+    Its derivatives are means of the differences of nearby control points. So if those keep every row of du/dx
+    below 1 in sum, the Jacobian I + du/dx is diagonally dominant at every point, not just at voxels.
     """
-    per_mm = abs(np.linalg.inv(lattice.index_to_world)[:3, :3]).sum(1).tolist()
+    steps_per_mm = abs(np.linalg.inv(lattice.index_to_world)[:3, :3]).sum(1).tolist()  # along i, j and k
     while True:
-        # A cell depends on four control points along each axis, and so on three differences.
-        slopes = [
-            weight * functional.max_pool3d(coefficients.diff(dim=axis).abs(), [4 - (n == axis) for n in (1, 2, 3)], 1)
-            for axis, weight in zip((3, 2, 1), per_mm, strict=True)
-        ]
-        too_steep = torch.stack(slopes).sum(0) > _STEEPEST
+        slope_bounds = []
+        for dimension, steps in zip((3, 2, 1), steps_per_mm, strict=True):
+            # A span depends on four control points along each axis, and so on three differences along this one.
+            window = [3 if other == dimension else 4 for other in (1, 2, 3)]
+            differences = coefficients.diff(dim=dimension).abs()
+            slope_bounds.append(steps * functional.max_pool3d(differences, window, stride=1))
+        too_steep = torch.stack(slope_bounds).sum(0) > _STEEPEST  # [axis, *spans]
         if not too_steep.any():
             return coefficients
-        to_blame = functional.max_pool3d(functional.pad(too_steep.float(), [3] * 6), 4, 1)
-        coefficients = coefficients * (1 - 0.05 * to_blame)
+        reaches_steep_span = functional.max_pool3d(functional.pad(too_steep.float(), [3] * 6), 4, stride=1)
+        coefficients = coefficients * (1 - _SHRINKING * reaches_steep_span)
