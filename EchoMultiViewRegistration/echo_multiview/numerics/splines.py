@@ -142,6 +142,7 @@ def _bending_terms(lattice: Grid, weight: float) -> list[list[Floats]]:
 def _spread_matrix(length: int, coarseness: int) -> Floats:
     """S along one axis: (control points, those of a coarser spline). It leaves the rim alone."""
     inner = np.arange(length - 2 * _RIM)
+    matrix: Floats
     if coarseness == 1:
         matrix = np.eye(len(inner))
     else:
