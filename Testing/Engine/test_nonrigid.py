@@ -40,7 +40,7 @@ def test_scattered_points_and_lattices_both_give_scipys_spline():
 
 @pytest.mark.parametrize("coarseness", [1, 2])
 def test_the_solvers_step_is_that_of_a_dense_solve(coarseness, monkeypatch):
-    monkeypatch.setattr(splines, "_SOLVER_STEPS", 1000)  # to convergence
+    monkeypatch.setattr(splines, "_SOLVER_STEPS", 600)  # to convergence
     random, spacing, weight = np.random.default_rng(0), 12.0, 3e4
     grid = Grid.from_geometry((4, 5, 3), (6, 7, 8))  # so coarse that each of the solver's cells is one voxel
     lattice = lattice_over(grid, spacing)

@@ -159,13 +159,13 @@ def _conjugate_gradients(times_matrix: Callable[[Tensor], Tensor], right_side: T
     previous_norm = right_side.new_ones(())
     for _ in range(_SOLVER_STEPS):
         preconditioned = residual / diagonal
-        norm = (residual * preconditioned).sum() + _TINY
+        norm = (residual * preconditioned).sum()
         direction = preconditioned + norm / previous_norm * direction
         product = times_matrix(direction)
         length = norm / (direction * product).sum().clamp_min(_TINY)
         solution = solution + length * direction
         residual = residual - length * product
-        previous_norm = norm
+        previous_norm = norm.clamp_min(_TINY)
     return solution
 
 
