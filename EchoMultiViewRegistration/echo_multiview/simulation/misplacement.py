@@ -13,11 +13,12 @@ from ..numerics.tensors import to_tensor
 from .heart import Heart
 from .scanner import Scanner
 
-TOWARDS_THE_HEAD = np.array([0.3, 0.75, 0.59])  # in the heart's frame
-
+_BREATHING_IN = np.array([-0.3, -0.75, -0.59])  # where the diaphragm pulls the heart, in its own frame
 _BREATH_TIMES = (3.0, 4.5)  # s
 _FURTHEST_DRIFTS = (4.0, 6.0)  # mm from the mean position
 _TURN_WITH_BREATHING = np.radians(0.25)  # for each mm of drift
+_BREATH_HOLD_DEPTHS = (1.5, 3.0)  # mm, SD, at a haze of 0 and 1
+_BREATH_HOLD_SCATTER = 0.7  # mm, SD on each axis
 _SUB_VOLUMES = 4
 _STITCHING_SHIFT = 2.0  # mm, SD on each axis
 _BEND = 3.0  # mm RMS
@@ -31,10 +32,17 @@ def breathing_poses(heart: Heart, times: Floats, random: np.random.Generator) ->
     inhaled = np.sin(np.pi * breaths) ** 4  # the chest rests longest when it has breathed out
     travel = inhaled - inhaled.mean()
     travel *= random.uniform(*_FURTHEST_DRIFTS) / abs(travel).max()
-    direction = _unit(random.normal(-TOWARDS_THE_HEAD, 0.25))
+    direction = _breathing_direction(random)
     turns = Rotation.from_rotvec(np.outer(travel * _TURN_WITH_BREATHING, _unit(random.normal(size=3)))).as_matrix()
     centres = heart.centre + np.outer(travel, direction)
     return np.stack([affine(turn, centre - turn @ heart.centre) for turn, centre in zip(turns, centres, strict=True)])
+
+
+def breath_hold_shifts(count: int, haze: float, random: np.random.Generator) -> Floats:
+    """(count, 3) in the heart's frame, nil on average: no two breaths are held at the same depth."""
+    depths = random.normal(0, np.interp(haze, (0, 1), _BREATH_HOLD_DEPTHS), count)
+    shifts = random.normal(np.outer(depths, _breathing_direction(random)), _BREATH_HOLD_SCATTER)
+    return shifts - shifts.mean(0)
 
 
 def stitching_offsets(scanner: Scanner, random: np.random.Generator) -> Tensor:
@@ -62,6 +70,10 @@ def bending_offsets(scanner: Scanner, random: np.random.Generator) -> Tensor:
     offsets -= best_affine @ basis
     size = (offsets.square().sum(0) @ weights).sqrt()
     return (offsets * _BEND / size).float()
+
+
+def _breathing_direction(random: np.random.Generator) -> Floats:
+    return _unit(random.normal(_BREATHING_IN, 0.25))
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -11,9 +11,11 @@ from ..core.errors import InputError
 from ..core.grid import transform_points
 from . import beats
 from .beats import RESTING_INTERVAL, HeartStates
+from .cine_mr import plan_stack, record_cine
 from .heart import Heart
 from .misplacement import bending_offsets, breathing_poses, stitching_offsets
-from .study import WINDOWS, SimulatedView, check_window, echo_view, set_up_scanner
+from .reposing import random_pose
+from .study import WINDOWS, SimulatedView, check_window, echo_view, set_up_scanner, view_with_truth
 
 RECORDINGS = {
     "fast": "One beat at 125 to 145 a minute, about half of which is systole",
@@ -28,12 +30,14 @@ RECORDINGS = {
     "stitched": "Four sub-volumes, each shifted by 2 mm (SD on each axis)",
     "zoomed": "A sector of about 34 by 38 degrees",
     "contrast": "A contrast agent makes the blood bright, and shadows what lies behind it",
+    "mr": "A short-axis cine MR: bright blood, and 8 mm slices, each from its own breath-hold",
 }
 
 _ZOOMED_HALF_ANGLES = (17, 19)
 _FRAMES_TO_A_RACING_BEAT = (8, 13)
 _FRAME_RATES_OF_LONG_CLIPS = (12, 17)  # a second
 _FAULTY_FRAMES = 3
+_FRAMES_OF_A_CINE = (20, 25)
 
 
 def simulate_recording(
@@ -47,13 +51,17 @@ def simulate_recording(
 ) -> SimulatedView:
     """One of the ``RECORDINGS``, of the heart that ``simulate_study`` scans for the same ``seed``.
 
-    The other arguments are as there. The probe is placed anew for each kind.
+    The other arguments are as there. The probe is placed anew for each kind. An MR has no window, and
+    ``spacing`` or ``size`` sets only its pixels; its header is oblique, and says nothing of the heart's pose.
     """
     if kind not in RECORDINGS:
         raise InputError(f"There is no recording '{kind}'; choose from {', '.join(RECORDINGS)}.")
     check_window(window)
     heart = Heart(np.random.default_rng(seed))
     random = np.random.default_rng([seed, [*WINDOWS].index(window), [*RECORDINGS].index(kind), 2])
+    if kind == "mr":
+        return _cine_mr(heart, spacing, size, haze, random)
+
     hold = replace(WINDOWS[window], half_angles=_ZOOMED_HALF_ANGLES) if kind == "zoomed" else WINDOWS[window]
     scanner, frames_to_a_beat = set_up_scanner(heart, hold, spacing, size, haze, random)
     states = _draw_states(kind, frames_to_a_beat, random)
@@ -73,6 +81,17 @@ def simulate_recording(
         stored, states = _with_faulty_frames(kind, states, random)
         frames, masks = frames[stored], masks[stored]
     return echo_view(kind, scanner, states, frames, masks)
+
+
+def _cine_mr(
+    heart: Heart, spacing: float, size: tuple[int, int, int] | None, haze: float, random: np.random.Generator
+) -> SimulatedView:
+    frame_count = random.choice(_FRAMES_OF_A_CINE)
+    states = beats.steady_states(np.arange(frame_count) / frame_count, beats.draw_systole(random))
+    to_heart = random_pose(random, heart.centre)
+    stack = plan_stack(heart, spacing, size, random)
+    header = stack.moved(np.linalg.inv(to_heart))
+    return view_with_truth("mr", header, to_heart, states, *record_cine(heart, stack, states, haze, random))
 
 
 def _draw_states(kind: str, frames_to_a_beat: int, random: np.random.Generator) -> HeartStates:

@@ -49,7 +49,7 @@ def repose(clip: Clip, pose: Matrix, random: np.random.Generator, noise: float =
 
 
 def same_view_pair(clip: Clip, seed: int) -> tuple[SimulatedView, SimulatedView]:
-    """The first paper's test: the clip, and a copy moved by up to 20 mm and 30 degrees along and about each axis."""
+    """As in Peressutti et al.: the clip, and a copy moved by up to 20 mm and 30 degrees along and about each axis."""
     random = np.random.default_rng(seed)
     limits = (0, 0, 30, 20, 20, 0) if clip.grid.is_planar else (30, 30, 30, 20, 20, 20)
     pose = (

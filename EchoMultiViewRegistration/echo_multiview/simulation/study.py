@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
-from ..core.grid import Floats, Matrix, affine
+from ..core.grid import Floats, Grid, Matrix, affine
 from .beats import HeartStates, draw_systole, steady_states
 from .heart import Heart
 from .scanner import Scanner, Sector
@@ -116,14 +117,16 @@ def echo_view(
 ) -> SimulatedView:
     """What the scanner recorded, under a header with origin 0, and the truth about it."""
     header = scanner.grid.moved(affine(shift=-scanner.grid.origin))
-    return SimulatedView(
-        Clip(frames, header, name, tuple(states.times.tolist()), "s"),
-        Mask(masks, header, f"{name}_lv", tuple(range(len(masks)))),
-        scanner.probe_to_heart @ affine(shift=scanner.grid.origin),
-        states.contraction,
-        states.emptying,
-        drift=np.zeros((len(frames), 3)),
-    )
+    to_heart = scanner.probe_to_heart @ affine(shift=scanner.grid.origin)
+    return view_with_truth(name, header, to_heart, states, frames, masks)
+
+
+def view_with_truth(
+    name: str, header: Grid, to_heart: Matrix, states: HeartStates, frames: NDArray[Any], masks: NDArray[np.bool_]
+) -> SimulatedView:
+    clip = Clip(frames, header, name, tuple(states.times.tolist()), "s")
+    mask = Mask(masks, header, f"{name}_lv", tuple(range(len(masks))))
+    return SimulatedView(clip, mask, to_heart, states.contraction, states.emptying, drift=np.zeros((len(frames), 3)))
 
 
 def _place_probe(window: Window, heart: Heart, random: np.random.Generator) -> Matrix:
