@@ -10,7 +10,8 @@ import slicer
 import vtk
 from numpy.typing import NDArray
 
-from echo_multiview.core.clip import Clip, Mask, to_grey
+from echo_multiview.core.clip import Clip, Mask
+from echo_multiview.core.colour import to_b_mode
 from echo_multiview.core.errors import InputError
 from echo_multiview.core.grid import Grid, Matrix
 from echo_multiview.core.labels import choose_label, choose_segment
@@ -130,8 +131,8 @@ class Snapshot:
 
     def clip(self) -> Clip:
         """In world space."""
-        frames = np.stack([to_grey(frame) if frame.ndim == 4 else frame for frame in self._frames])
-        return Clip(frames, self._grid.moved(self.to_world), self.shown.name, self.index.times)
+        frames, notes = to_b_mode(self._frames) if self._frames[0].ndim == 4 else (np.stack(self._frames), ())
+        return Clip(frames, self._grid.moved(self.to_world), self.shown.name, self.index.times, notes=notes)
 
     def mask(self) -> Mask | None:
         if self.mask_shown is None:

@@ -1,9 +1,24 @@
 """Clips written as other programs write them."""
 
+import nibabel
+import nrrd
 import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.dataset import FileMetaDataset
+
+from echo_multiview import Clip, Grid
+from echo_multiview.core.grid import RAS_TO_LPS
+from echo_multiview.simulation.reposing import random_pose
+
+OBLIQUE = random_pose(np.random.default_rng(0), shift=3000)
+
+
+def small_clip(dtype=np.uint8):
+    """Six frames of noise, on an oblique grid whose axes all differ."""
+    frames = np.random.default_rng(0).rayleigh(50, (6, 7, 10, 12)).clip(0, 255).astype(dtype)
+    grid = Grid.from_geometry(frames.shape, (4, 5, 6)).moved(OBLIQUE)
+    return Clip(frames, grid, "small", tuple(0.25 * frame for frame in range(6)), "s")
 
 
 def volume_image(voxels, grid, vector=False):
@@ -19,6 +34,36 @@ def write_4d(frames, grid, path, keys=None, compress=False):
     for key, value in (keys or {}).items():
         image.SetMetaData(key, value)
     sitk.WriteImage(image, str(path), compress)
+    return path
+
+
+def write_folder(clip, folder, names=None):
+    names = names or [f"frame{number + 1}" for number in range(len(clip.frames))]
+    for name, frame in zip(names, clip.frames, strict=True):
+        sitk.WriteImage(volume_image(frame, clip.grid), folder / f"{name}.mha")
+    (folder / "notes.txt").write_text("not a frame")
+    return folder
+
+
+def write_slicer_sequence(clip, path, time_axis, kind="list"):
+    to_ras = RAS_TO_LPS @ clip.grid.index_to_world
+    header = {
+        "space": "right-anterior-superior",
+        "space directions": np.insert(to_ras[:3, :3].T, time_axis, np.nan, axis=0),
+        "kinds": [kind if axis == time_axis else "domain" for axis in range(4)],
+        "units": [clip.time_unit if axis == time_axis else "" for axis in range(4)],
+        "space origin": to_ras[:3, 3],
+        f"axis {time_axis} index values": " ".join(f"{time:.3f}" for time in clip.frame_times),
+    }
+    nrrd.write(str(path), np.moveaxis(clip.frames.T, 3, time_axis), header, compression_level=1)
+    return path
+
+
+def write_nifti(voxels, grid, path, version=nibabel.Nifti1Image, byte_order="<", intent="none"):
+    """``voxels`` are in NIfTI's order, x first. Like nibabel's users, this sets only the sform."""
+    header = version.header_class(endianness=byte_order)
+    header.set_intent(intent)
+    version(voxels, RAS_TO_LPS @ grid.index_to_world, header, dtype=voxels.dtype).to_filename(path)
     return path
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .errors import InputError
 from .grid import Floats, Grid, Matrix
 from .limits import check_size
+from .mask_times import MaskTimes
 from .timing import frame_positions
 
 QLAB = "qlab"
@@ -31,6 +32,7 @@ class Clip:
     time_unit: str = ""
     notes: tuple[str, ...] = ()  # what the user should know about how it was read or made
     source_format: str = ""  # QLAB for a Philips export, whose results of format 1 must be converted
+    header_grid: Grid | None = field(default=None, kw_only=True)  # the file's own, if a spacing was given by hand
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} '{self.name}': {len(self.frames)} frames of {self.frames.dtype} on {self.grid}>"
@@ -54,13 +56,14 @@ class Clip:
 class Mask:
     """The left ventricle in some frames of a clip: ``voxels[n]`` belongs to frame ``frame_numbers[n]``.
 
-    Its grid need not be the clip's.
+    Its grid need not be the clip's. While it has ``times``, its frame numbers are provisional: see ``for_clip``.
     """
 
     voxels: NDArray[np.bool_]
     grid: Grid
     name: str = "mask"
     frame_numbers: tuple[int, ...] = (0,)
+    times: MaskTimes | None = None
 
     def __post_init__(self) -> None:
         if not self.voxels.any():
@@ -81,6 +84,18 @@ class Mask:
         kept = voxels if len(drawn) == len(voxels) else voxels[drawn]
         return cls(kept, grid, name, tuple(frame_numbers[index] for index in drawn))
 
+    def for_clip(self, clip: Clip) -> Mask:
+        """With each drawing on the frame of ``clip`` that was taken at its time."""
+        if self.times is None:
+            return self
+        frames = self.times.frames_in(len(clip.frames), clip.frame_times, clip.time_unit)
+        if frames is None:
+            raise InputError(
+                f"The mask '{self.name}' is drawn at times when '{clip.name}' has no frame; "
+                "save the two with the same frame times."
+            )
+        return replace(self, frame_numbers=frames, times=None)
+
     def moved(self, matrix: Matrix) -> Mask:
         return replace(self, grid=self.grid.moved(matrix))
 
@@ -93,11 +108,6 @@ def as_clips(views: Sequence[Clip]) -> list[Clip]:
         if not isinstance(view, Clip):
             raise InputError(f"A view must be a Clip, as read_sequence returns, not a {type(view).__name__}.")
     return [*views]
-
-
-def to_grey(colour: NDArray[Any]) -> NDArray[Any]:
-    """The brightest of red, green and blue, which leaves grey as it is and undoes a scanner's tint."""
-    return np.maximum(np.maximum(colour[..., 0], colour[..., 1]), colour[..., 2])
 
 
 def _check_layout(name: str, voxels: NDArray[Any], grid: Grid) -> None:

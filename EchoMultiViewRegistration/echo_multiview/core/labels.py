@@ -10,10 +10,24 @@ from numpy.typing import NDArray
 
 from .errors import InputError
 
+_MOST_NAMES_LISTED = 12
+_MOST_LABELS = 16
+_MOST_EDGES_IN_A_LABEL_MAP = 0.1  # the share of neighbouring voxels that differ
+
+
+def is_label_map(frames: NDArray[Any]) -> bool:
+    """Flat regions of a few values, which no recording is. The first frame that is not blank decides."""
+    frame = next((frame for frame in frames if frame.min() != frame.max()), None)
+    if frame is None or len(np.unique(frame[len(frame) // 2])) > _MOST_LABELS:  # one slice clears a recording
+        return False
+    edges = frame[..., 1:] != frame[..., :-1]
+    return bool(edges.mean() < _MOST_EDGES_IN_A_LABEL_MAP) and len(np.unique(frame)) <= _MOST_LABELS
+
 
 def choose_label(mask_name: str, labels: NDArray[Any], wanted: int | str | None) -> int:
     values = [int(value) for value in np.unique(labels[labels != 0])]
-    return values[choose_segment(mask_name, [*map(str, values)], wanted)]
+    names = [str(value) for value in values]
+    return values[choose_segment(mask_name, names, wanted)]
 
 
 def choose_segment(
@@ -22,15 +36,16 @@ def choose_segment(
     """The index of the only one, or of the one called ``wanted`` in ``names`` or else in ``other_names``."""
     if not names:
         raise InputError(f"The mask '{mask_name}' is empty: no voxel is labelled.")
-    listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+    listed = ", ".join(names[:_MOST_NAMES_LISTED])
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += ", ..."
     if wanted is None and len(names) > 1:
         raise InputError(f"The mask '{mask_name}' has several labels ({listed}); say which is the left ventricle.")
     if wanted is None:
         return 0
+    wanted_name = str(wanted).strip().casefold()
     for candidates in (names, other_names):
-        found = [
-            index for index, name in enumerate(candidates) if str(name).casefold() == str(wanted).strip().casefold()
-        ]
+        found = [index for index, name in enumerate(candidates) if str(name).casefold() == wanted_name]
         if len(found) > 1:
             raise InputError(
                 f"The mask '{mask_name}' has more than one segment '{wanted}'; choose it by a name of its own."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,43 +15,104 @@ from .names import PathLike, existing
 
 Points = Floats
 
+_SIGNS_TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}
+_MILLIMETRES = {"mm": 1.0, "um": 0.001}
+_FCSV_LABEL_COLUMN = 11
+_FCSV_STATUS_COLUMN = 14
+_FCSV_NOT_PLACED = ("0", "1", "3")  # undefined, being placed, skipped
+
+
+@dataclass(frozen=True)
+class _Landmark:
+    label: str
+    position: Floats | None  # LPS millimetres; None if it is not placed
+
+    @property
+    def key(self) -> str:
+        """The label without what varies between two typings of it."""
+        return re.sub(r"[\s_-]+", " ", self.label).strip().casefold()
+
 
 def read_landmarks(path: PathLike) -> tuple[Points, list[str]]:
     """The placed points of a ``.mrk.json`` or ``.fcsv`` file, in LPS millimetres, and their labels."""
-    path = existing(path)
-    try:
-        text = path.read_text("utf-8-sig", errors="replace")
-        points, labels, system = _from_fcsv(text) if path.suffix.lower() == ".fcsv" else _from_json(text)
-        signs = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}[system]
-        return np.array(points, np.float64).reshape(len(points), 3) * signs, labels
-    except (ValueError, KeyError, IndexError, TypeError, OSError, csv.Error):
-        raise InputError(f"'{path}' is not a Slicer markups file (.mrk.json or .fcsv) in RAS or LPS.") from None
+    placed = _placed(_read(path))
+    return _positions(placed), [landmark.label for landmark in placed]
 
 
 def read_landmark_pairs(fixed_path: PathLike, moving_path: PathLike) -> tuple[Points, Points]:
-    """Paired by label if both files use the same ones, and otherwise in order."""
-    (fixed, fixed_labels), (moving, moving_labels) = read_landmarks(fixed_path), read_landmarks(moving_path)
-    if len(fixed) != len(moving) or not len(fixed):
+    """Paired by label, in any case, if both files use the same ones; otherwise in order, unless a label says not to."""
+    all_fixed, all_moving = _read(fixed_path), _read(moving_path)
+    fixed, moving = _placed(all_fixed), _placed(all_moving)
+    if len(fixed) != len(moving) or not fixed:
         raise InputError(
-            f"'{fixed_path}' has {len(fixed)} points and '{moving_path}' {len(moving)}, so they are not pairs."
+            f"'{fixed_path}' has {len(fixed)} placed points and '{moving_path}' {len(moving)}, so they are not pairs."
         )
-    if set(fixed_labels) == set(moving_labels) and len(set(fixed_labels)) == len(fixed):
-        moving = moving[[moving_labels.index(label) for label in fixed_labels]]
-    return fixed, moving
+    moving_by_key = {landmark.key: landmark for landmark in moving}
+    fixed_keys = {landmark.key for landmark in fixed}
+    if fixed_keys == moving_by_key.keys() and len(fixed_keys) == len(fixed):
+        return _positions(fixed), _positions([moving_by_key[landmark.key] for landmark in fixed])
+
+    for one, other in zip(fixed, moving, strict=True):
+        if one.key != other.key and one.key and one.key in moving_by_key:
+            raise InputError(
+                f"'{fixed_path}' and '{moving_path}' have {one.label!r} at different places in their lists, but not "
+                "all labels in common; give each pair one label of its own."
+            )
+    if len(all_fixed) == len(all_moving) and _placed_slots(all_fixed) != _placed_slots(all_moving):
+        raise InputError(f"'{fixed_path}' and '{moving_path}' leave different points unplaced, so they are not pairs.")
+    return _positions(fixed), _positions(moving)
 
 
-def _from_json(text: str) -> tuple[list[list[float]], list[str], str]:
-    markup = json.loads(text)["markups"][0]
-    placed = [point for point in markup["controlPoints"] if point.get("positionStatus", "defined") == "defined"]
-    return (
-        [point["position"] for point in placed],
-        [point.get("label", "") for point in placed],
-        markup.get("coordinateSystem", "LPS"),
-    )
+def _placed(landmarks: list[_Landmark]) -> list[_Landmark]:
+    return [landmark for landmark in landmarks if landmark.position is not None]
 
 
-def _from_fcsv(text: str) -> tuple[list[list[float]], list[str], str]:
-    system = re.search(r"CoordinateSystem *= *(\w+)", text)
-    rows = [*csv.reader(line for line in text.splitlines() if line.strip() and not line.startswith("#"))]
-    labels = [row[11] if len(row) > 11 else row[0] for row in rows]  # Slicer 3 put the label first
-    return [[float(cell) for cell in row[1:4]] for row in rows], labels, system[1] if system else "RAS"
+def _placed_slots(landmarks: list[_Landmark]) -> list[bool]:
+    return [landmark.position is not None for landmark in landmarks]
+
+
+def _positions(landmarks: list[_Landmark]) -> Points:
+    return np.array([landmark.position for landmark in landmarks], np.float64).reshape(len(landmarks), 3)
+
+
+def _read(path: PathLike) -> list[_Landmark]:
+    path = existing(path)
+    try:
+        text = path.read_text("utf-8-sig", errors="replace")
+        return _from_fcsv(text) if path.suffix.lower() == ".fcsv" else _from_json(text)
+    except (ValueError, LookupError, TypeError, AttributeError, OSError, RecursionError, csv.Error):
+        raise InputError(f"'{path}' is not a Slicer markups file (.mrk.json or .fcsv) in RAS or LPS.") from None
+
+
+def _from_json(text: str) -> list[_Landmark]:
+    landmarks = []
+    for markup in json.loads(text)["markups"]:
+        unit = markup.get("coordinateUnits", "mm")  # a name, or a coded entry that begins with it
+        scale = _MILLIMETRES[unit if isinstance(unit, str) else unit[0]]
+        system = markup.get("coordinateSystem", "LPS")
+        for point in markup.get("controlPoints", []):
+            is_placed = point.get("positionStatus", "defined") == "defined"
+            position = scale * _in_lps(point["position"], system) if is_placed else None
+            landmarks.append(_Landmark(str(point.get("label", "")), position))
+    return landmarks
+
+
+def _from_fcsv(text: str) -> list[_Landmark]:
+    stated = re.search(r"CoordinateSystem\s*=\s*(\w+)", text, re.IGNORECASE)
+    system = stated[1] if stated else "RAS"
+    landmarks = []
+    for row in csv.reader(text.splitlines(), strict=True):
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        label = cells[_FCSV_LABEL_COLUMN] if len(cells) > _FCSV_LABEL_COLUMN else cells[0]  # first, in Slicer 3
+        is_placed = len(cells) <= _FCSV_STATUS_COLUMN or cells[_FCSV_STATUS_COLUMN] not in _FCSV_NOT_PLACED
+        landmarks.append(_Landmark(label, _in_lps(cells[1:4], system) if is_placed else None))
+    return landmarks
+
+
+def _in_lps(coordinates: list[float] | list[str], system: str) -> Floats:
+    position = np.array(coordinates, np.float64)
+    if position.shape != (3,) or not np.isfinite(position).all():
+        raise ValueError("not a position")
+    return position * _SIGNS_TO_LPS[system.upper()]

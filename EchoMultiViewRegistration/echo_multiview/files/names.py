@@ -35,9 +35,12 @@ def view_name(path: Path) -> str:
 def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """Number the repeats, even those that differ only in case, as many file systems would merge them."""
     names = list(names)
-    used, asked, chosen = {name.casefold() for name in taken}, {name.casefold() for name in names}, []
+    used = {name.casefold() for name in taken}
+    asked = {name.casefold() for name in names}
+    chosen = []
     for name in names:
-        free, number = name, 1
+        free = name
+        number = 1
         while free.casefold() in used or (number > 1 and free.casefold() in asked):
             number += 1
             free = f"{name}_{number}"
@@ -48,4 +51,5 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 def natural_order(path: Path) -> list[str | int]:
     """A sorting key by which frame2 comes before frame10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.casefold()))]
+    parts = re.split(r"(\d+)", path.name.casefold())  # text and numbers in turn
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -51,6 +51,8 @@ def check_inputs(
             raise InputError(
                 f"Of '{clips[0].name}' and '{clip.name}', one is 2D and the other 3D, so they cannot be aligned."
             )
+    masks = [mask and mask.for_clip(clip) for clip, mask in zip(clips, masks, strict=True)]
+    for clip, mask in zip(clips, masks, strict=True):
         if mask is not None and not all(0 <= frame < len(clip.frames) for frame in mask.frame_numbers):
             raise InputError(
                 f"The mask '{mask.name}' is drawn on frame {max(mask.frame_numbers, key=abs)}, "

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ..core.clip import Clip, Mask
+from ..core.errors import InputError
 from ..core.grid import Matrix
+from ..core.labels import is_label_map
 from ..core.limits import check_view_count
 from ..core.timing import Timing
 from ..files.clips import read_sequence
@@ -39,18 +42,22 @@ class Study:
         ]
         # Decompression takes most of the time, and releases the GIL.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            clips = [
-                *pool.map(
-                    lambda view: read_sequence(view.clip, spacing=view.spacing, planar=request.planar), request.views
-                )
-            ]
-            masks = [*pool.map(_read_mask, request.views)]
+            clips = [*pool.map(partial(_read_clip, planar=request.planar), request.views)]
+            masks = [*pool.map(_read_mask, request.views, clips)]
         names = distinct([clip.name for clip in clips[1:]], _OUR_NAMES)
         clips[1:] = [replace(clip, name=name) for clip, name in zip(clips[1:], names, strict=True)]
-        return cls(clips, masks, [Timing(*view.timing) if view.timing else None for view in request.views], starts)
+        timings = [Timing(*view.timing) if view.timing else None for view in request.views]
+        return cls(clips, masks, timings, starts)
 
 
-def _read_mask(view: ViewFiles) -> Mask | None:
+def _read_clip(view: ViewFiles, planar: bool) -> Clip:
+    clip = read_sequence(view.clip, spacing=view.spacing, planar=planar)
+    if is_label_map(clip.frames):
+        raise InputError(f"'{view.clip}' is a segmentation (a label map), not a clip; give it as a mask.")
+    return clip
+
+
+def _read_mask(view: ViewFiles, clip: Clip) -> Mask | None:
     if view.mask is None:
         return None
-    return read_mask(view.mask, label=view.mask_label, frame=view.mask_frame, spacing=view.spacing)
+    return read_mask(view.mask, label=view.mask_label, frame=view.mask_frame, spacing=view.spacing, clip=clip)
