@@ -10,7 +10,7 @@ from measuring import failures_and_tre, head, needs_shared_data, row
 from echo_multiview import Grid, fuse, register, register_views
 from echo_multiview.core.settings import FUSION_MODES
 from echo_multiview.evaluation import Evaluator
-from echo_multiview.preparation.full_resolution import resample_frames
+from echo_multiview.preparation.carrying import resample_frames
 from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
 from fusion_quality import contrast_and_sharpness, on_fixed_grid
 from hard_cases import retimed

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from echo_multiview import InputError, fuse, register, register_views
 from echo_multiview.core.settings import FUSION_MODES
-from echo_multiview.preparation.full_resolution import resample_frames
+from echo_multiview.preparation.carrying import resample_frames
 from fusion_quality import contrast_and_sharpness, on_fixed_grid
 from hard_cases import sector_of, with_frames
 

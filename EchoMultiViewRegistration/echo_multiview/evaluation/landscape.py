@@ -14,7 +14,7 @@ from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import Settings
 from ..numerics.tensors import CPU
-from ..preparation.full_resolution import resample_frames
+from ..preparation.carrying import resample_frames
 from ..preparation.statistics import common_scale, inspect_clip
 from ..preparation.view import View
 from ..registration.pair import Pair

@@ -5,16 +5,14 @@ All of it is worked out once, on a coarse lattice and over the whole beat, so th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.grid import Floats
 from ..numerics.filters import blur, blur_inside
+from .sketches import Sketch
 
-LATTICE_VOXEL = 3.0  # mm for an adult heart, like every length here
+# Lengths are millimetres in an adult heart.
 _FEATHER_SIGMA = 7.0
 _BACKGROUND_SIGMA = 10.0
 _WINDOW_SIGMA = 6.0
@@ -22,12 +20,10 @@ _FAINTEST_CONTRAST = 0.02  # of the usual variance
 _USUAL_SHADE = 1.0  # in standard deviations of the detail
 
 
-@dataclass(frozen=True)
-class Sketch:
-    """A view on the lattice: a few phases of its beat, and its sector."""
-
-    frames: Tensor
-    sector: Tensor
+def view_weights(sketches: list[Sketch], spacing: Floats, by_quality: bool) -> Tensor:
+    """``[view, k, j, i]``, for views on one grey scale."""
+    feathers = [feather(sketch, spacing) for sketch in sketches]
+    return torch.stack(blend(feathers, quality(sketches, spacing)) if by_quality else feathers)
 
 
 def feather(sketch: Sketch, spacing: Floats) -> Tensor:
@@ -41,42 +37,6 @@ def blend(feathers: list[Tensor], qualities: list[Tensor]) -> list[Tensor]:
     edges, logs = torch.stack(feathers), torch.stack(qualities).log()
     usual = (edges * logs).sum(0) / edges.sum(0)
     return [*(edges * ((logs - usual) * (1.3 * edges).clamp(max=1).square()).exp())]
-
-
-def match_gains(sketches: list[Sketch]) -> tuple[Floats, Floats]:
-    """For each view, the gain and offset that give it the first view's brightness and contrast where they meet.
-
-    A view that barely meets the first is matched through the others.
-    """
-    count = len(sketches)
-    gains, offsets, matched = np.ones(count), np.zeros(count), [0]
-    shared = np.array([[float((a.sector * b.sector).sum()) for b in sketches] for a in sketches])
-    while len(matched) < count:
-        pending = [view for view in range(count) if view not in matched]
-        closeness = shared[np.ix_(matched, pending)] * np.where(np.array(matched) == 0, 3, 1)[:, None]
-        first, second = np.unravel_index(closeness.argmax(), closeness.shape)
-        guide, view = matched[first], pending[second]
-        both = (sketches[guide].sector * sketches[view].sector).bool()
-        if both.sum() > 20:
-            gain, offset = _match(sketches[guide].frames[:, both], sketches[view].frames[:, both])
-            gains[view], offsets[view] = gains[guide] * gain, gains[guide] * offset + offsets[guide]
-        matched.append(view)
-    return gains, offsets
-
-
-def _match(guide: Tensor, view: Tensor) -> tuple[float, float]:
-    """Repeated, to leave out what only one of them sees, as behind a shadow."""
-    kept = torch.ones_like(guide[0], dtype=torch.bool)
-    for _ in range(3):
-        (guide_spread, guide_mean), (spread, mean) = (
-            map(float, torch.std_mean(each[:, kept])) for each in (guide, view)
-        )
-        has_contrast = spread > 1e-3 * abs(mean) and guide_spread > 1e-3 * abs(guide_mean)
-        gain = guide_spread / spread if has_contrast else guide_mean / mean if mean else 1.0
-        offset = guide_mean - gain * mean
-        misfit = (guide - gain * view - offset).mean(0).abs()
-        kept = misfit <= 2 * misfit.median()
-    return gain, offset
 
 
 def quality(sketches: list[Sketch], spacing: Floats) -> list[Tensor]:

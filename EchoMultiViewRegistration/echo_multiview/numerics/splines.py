@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.deformation import basis_matrices, basis_matrix
-from ..core.grid import Floats, Grid
+from ..core.deformation import Deformation, basis_matrices, basis_matrix
+from ..core.grid import Floats, Grid, transform_points
 from .filters import separable
 from .sampler import voxel_points
 from .tensors import to_tensor
@@ -29,6 +29,7 @@ _DAMPING = 3e-3  # of the misfit's mean curvature
 _FADING = 40.0  # mm over which a displacement dies away where no voxel holds it
 _STEEPEST = 0.9  # sum over a row of |du/dx|; below 1, nothing folds
 _SHRINKING = 0.05  # of the control points around a place that is steeper, in each round
+_ROUNDING_IN_A_DIRECTION = 1e-5
 _TINY = 1e-30
 # The orders of difference along i, j and k in the bending energy, and how often each occurs.
 _SECOND_DERIVATIVES = {(2, 0, 0): 1, (0, 2, 0): 1, (0, 0, 2): 1, (1, 1, 0): 2, (1, 0, 1): 2, (0, 1, 1): 2}
@@ -45,6 +46,14 @@ def lattice_over(grid: Grid, spacing: float) -> Grid:
 def displacements_on(grid: Grid, coefficients: Tensor, lattice: Grid) -> Tensor:
     """u = B c, as ``[axis, k, j, i]`` on a grid that has the lattice's axes."""
     return separable(coefficients, _as_tensors(basis_matrices(lattice, grid), coefficients.device))
+
+
+def displacements_of(deformation: Deformation, grid: Grid, device: torch.device) -> Tensor:
+    """The same on any grid, though far more slowly on one that is turned against the lattice."""
+    if np.allclose(grid.direction, deformation.grid.direction, atol=_ROUNDING_IN_A_DIRECTION):
+        return displacements_on(grid, to_tensor(deformation.coefficients, device), deformation.grid)
+    points = transform_points(grid.index_to_world, np.indices(grid.shape).reshape(3, -1)[::-1].T)
+    return to_tensor((deformation(points) - points).T, device).reshape(3, *grid.shape)
 
 
 def bent_points(coefficients: Tensor, lattice: Grid, grid: Grid, voxels: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid, Matrix, affine, transform_points
 from ..core.poses import from_euler
-from ..preparation.full_resolution import resample_frames
+from ..preparation.carrying import resample_frames
 from .study import SimulatedView
 
 

@@ -22,7 +22,7 @@ from ..files.sequences import write_frames
 from ..files.transforms import write_transform
 from ..fusion.fusion import Fusion
 from ..numerics.devices import run_on_device
-from ..preparation.full_resolution import resample_frames
+from ..preparation.carrying import resample_frames
 from ..registration.register import register_views
 from ..review.pictures import draw_fusion, draw_result
 from .reading import Study
