@@ -1,5 +1,10 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from writers import write_4d
+
+RELEASED = Path(__file__).parents[1] / "Released/0.1.0"
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +20,9 @@ def files(study, stranger, tmp_path_factory):
 @pytest.fixture
 def among_files(files, monkeypatch):
     monkeypatch.chdir(files)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A copy of a small study, its table, and the folder that version 0.1.0 made of them."""
+    return shutil.copytree(RELEASED, tmp_path / "released")

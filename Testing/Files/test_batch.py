@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 import signal
@@ -6,18 +7,19 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import distributed
 import psutil
 import pytest
+from running import run
 
-from echo_multiview import InputError
+from echo_multiview import read_results
 from echo_multiview.cli import main
+from echo_multiview.studies import batch, workers
 from echo_multiview.studies.request import StudyRequest, ViewFiles
 from echo_multiview.studies.table import read_studies
-
-TEMPLATE = StudyRequest((ViewFiles(Path()),))
 
 
 def summary(folder):
@@ -34,53 +36,6 @@ def wait_for_a_result(folder):
     deadline = time.monotonic() + 120
     while not [*folder.glob("out/*/result.json")] and time.monotonic() < deadline:
         time.sleep(0.01)
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("study,fixed,moving\nZoé,a b.mha,c.mha\n", "utf-8"),
-        ("Study;FIXED;Moving\r\nZoé;a b.mha;c.mha\r\n;;\r\n", "utf-8-sig"),
-        ("study\tfixed\tmoving\nZoé\ta b.mha\tc.mha", "utf-16"),
-        (
-            "Cohort 1, fixed and moving views;;\n\nstudy ; fixed ; moving ; "
-            'notes\n\n"Zoé"; "a b.mha" ;c.mha; fine, really\n',
-            "cp1252",
-        ),
-        ("sep=|\nmoving 1|moving_2|ID|fixed|\nc.mha||Zoé|a b.mha|\n", "utf-8"),
-    ],
-)
-def test_tables_as_spreadsheets_save_them(tmp_path, text, encoding):
-    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
-    if not encoding.startswith("utf-8"):
-        with pytest.raises(InputError, match="name its encoding"):
-            read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8-sig")
-    (entry,) = read_studies(
-        tmp_path / "t.csv", TEMPLATE, encoding.replace("utf-8-sig", "utf-8").replace("utf-8", "utf-8-sig")
-    )
-    assert (entry.name, [view.clip for view in entry.request.views]) == (
-        "Zoé",
-        [tmp_path / "a b.mha", tmp_path / "c.mha"],
-    )
-
-
-def test_a_rows_own_masks_spacing_and_start(tmp_path):
-    (tmp_path / "t.csv").write_text(
-        "fixed;moving 2;moving 10;Moving mask 10;moving 10 mask "
-        "frame;spacing;start\na;b;d\\c;m;4;0,9 x 1,1 x 0,8;s.tfm\n"
-    )
-    view = read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8")[0].request.views[2]
-    assert view == ViewFiles(tmp_path / "d/c", tmp_path / "m", None, 4, (0.9, 1.1, 0.8), None, tmp_path / "s.tfm")
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("a,b\n1,2", "no header row"), ("fixed,moving\n", "no rows"), ("fixed,moving,Moving\na,b,c", "two columns")],
-)
-def test_ambiguous_tables(tmp_path, text, cause):
-    (tmp_path / "t.csv").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        read_studies(tmp_path / "t.csv", TEMPLATE, "utf-8")
 
 
 def test_bad_studies_are_recorded_and_a_rerun_does_only_what_changed(files, tmp_path):
@@ -124,10 +79,10 @@ def test_a_rerun_finishes_a_killed_batch(files, tmp_path):
         [sys.executable, "-m", "echo_multiview", *arguments], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     )
     wait_for_a_result(tmp_path)
-    workers = psutil.Process(process.pid).children()
+    children = psutil.Process(process.pid).children()
     process.kill()
     process.wait()
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, 3)[1])
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(children, 3)[1])
     stamps = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/*/result.json")}
     assert 0 < len(stamps) < 6
     assert main(arguments) == 0
@@ -166,3 +121,74 @@ def test_a_dask_cluster_with_a_worker_killed_mid_run(files, tmp_path):
         killer.join()
         assert not psutil.pid_exists(victim)
     assert [row["status"] for row in summary(tmp_path / "out")] == ["reliable"] * 8
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Saves each batch the seconds that a worker takes to start."""
+    monkeypatch.setattr(workers, "on_local_cores", lambda _: lambda jobs: ((n, job()) for n, job in jobs.items()))
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_released_batch_is_run_again_and_replaced(released, capsys):
+    record = released / "out/p001/result.json"
+    (entry,) = read_studies(released / "studies.csv", StudyRequest((ViewFiles(Path()),)), "utf-8").entries
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"fingerprint": batch._fingerprint(entry.request)}))
+    assert run("batch", released / "studies.csv", "-o", released / "out") == 0
+    assert json.loads(record.read_text())["format_version"] == 2
+    assert "field-of-view.png, fused.seq.nrrd, parasternal.nonrigid-frame0.tfm." in capsys.readouterr().out
+    assert not list(record.parent.glob("f*"))
+    assert "uncertainty_mm" in summary(released / "out")[0]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_failed_rerun_moves_the_old_result_aside(released):
+    folder = released / "out/p001"
+    (folder / "notes.txt").write_text("mine")
+    (released / "parasternal.seq.nrrd").unlink()
+    assert run("batch", released / "studies.csv", "-o", released / "out") == 2
+    assert sorted(path.name for path in folder.iterdir()) == ["notes.txt", "outdated"]
+    assert read_results(folder / "outdated")[0].deformations
+    (row,) = summary(released / "out")
+    assert row["reason"].startswith("'parasternal.seq.nrrd' does not exist.")
+    assert row["reason"].endswith("moved to 'p001/outdated'.")
+
+
+def test_a_summary_of_the_users_own_is_refused_before_any_work(released, capsys):
+    (released / "out/summary.csv").write_text("study,my verdict\np001,good")
+    assert run("batch", released / "studies.csv", "-o", released / "out") == 2
+    assert "summary.csv' would overwrite a file" in capsys.readouterr().err
+    assert (released / "out/summary.csv").read_text() == "study,my verdict\np001,good"
+
+
+def test_ctrl_c_stops_the_queued_studies_and_the_summary_is_true(files, tmp_path):
+    process = subprocess.Popen(
+        [sys.executable, "-m", "echo_multiview", *cohort(files, tmp_path, 6), "--workers", "1"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # a background job would inherit "ignore"
+    )
+    wait_for_a_result(tmp_path)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal sends it
+    begun = len(list(tmp_path.glob("out/*/result.json"))) + 1
+    assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    finished = {path.parent.name for path in tmp_path.glob("out/*/result.json")}
+    assert 1 <= len(finished) <= begun < 6
+    assert {row["study"] for row in summary(tmp_path / "out") if row["status"] != "not run"} == finished
+
+
+def test_a_dask_worker_that_lacks_the_package_is_named(files, tmp_path, capsys):
+    (tmp_path / "echo_multiview.py").write_text("raise ModuleNotFoundError('echo_multiview')")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        options = ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, *options]
+        worker = subprocess.Popen(command, cwd=tmp_path)  # it joins while the batch waits
+        try:
+            assert main([*cohort(files, tmp_path, 2), "--scheduler", cluster.scheduler_address]) == 2
+        finally:
+            worker.kill()
+            worker.wait()
+    assert "lacks this package; install echo-multiview" in capsys.readouterr().err
+    assert [row["status"] for row in summary(tmp_path / "out")] == ["not run"] * 2

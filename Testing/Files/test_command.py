@@ -70,14 +70,14 @@ def test_simpleitk_reproduces_the_alignment_on_oblique_left_handed_off_origin_gr
 
 def test_masks_settings_and_a_start_file_reach_the_result(study, among_files, tmp_path):
     write_transform(study[1].true_pose(study[0]), tmp_path / "start.h5")
-    details = "--fixed-mask apical_lv.nrrd --moving-mask offaxis1_lv.nrrd --moving-timing 12,0"
+    details = "--fixed-mask apical_lv.nrrd --moving-mask offaxis1_lv.nrrd --moving-timing 12,0,5"
     method = "--metric pca --optimizer particle-filter --particles 50 --iterations 4 --seed 5"
     start = "--translation-limit 2 --rotation-limit 2 --start", tmp_path / "start.h5"
     assert run("register apical.mha offaxis1.mha -o", tmp_path, details, method, *start) == 0
     (view,) = record(tmp_path)["views"]
     assert record(tmp_path)["format_version"] == 2
     assert (view["scores"]["metric"], view["seed"], len(view["scores"]["by_iteration"])) == ("pca", 5, 4)
-    assert view["timing"] == {"beat_frames": 12, "end_diastole": 0, "end_systole": None}
+    assert view["timing"] == {"beat_frames": 12, "end_diastole": 0, "end_systole": 5}
     assert view["scores"]["dice"]["after"] > 0.9
     np.testing.assert_allclose(view["start"], study[1].true_pose(study[0]), atol=1e-6)
 

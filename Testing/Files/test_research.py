@@ -87,7 +87,8 @@ def test_evaluate_on_a_table_with_truth_landmarks_and_masks(study, files, tmp_pa
         in page
     )
     assert "<script" not in page
-    assert "does not exist" in page
+    assert "a.mha&#x27; does not exist" in page
+    assert str(tmp_path) not in page
     assert all(source.startswith("data:") for source in re.findall('src="([^"]*)"', page))
 
 
@@ -124,3 +125,15 @@ def test_a_bspline_and_the_methods_beside_it_are_scored_on_the_same_frame(study)
     (rigid, bent), _ = run_trials(Cases("", {"pair": lambda: Case.between(*study[:2])}), variants, Progress())
     assert [*rigid.evaluation.frames] == [*bent.evaluation.frames] == [0]
     assert bent.values["dice_after"] > rigid.values["dice_after"]
+
+
+def test_a_report_replaces_only_an_earlier_report(tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("fixed,moving\na.mha,b.mha")
+    arguments = "evaluate", tmp_path / "t.csv", "-o", tmp_path
+    run(*arguments)
+    run(*arguments)
+    assert "Replaced from an earlier run: frames.csv, report.html, results.csv." in capsys.readouterr().out
+    (tmp_path / "results.csv").write_text("my own")
+    run(*arguments)
+    assert "would overwrite changes" in capsys.readouterr().err
+    assert (tmp_path / "results.csv").read_text() == "my own"

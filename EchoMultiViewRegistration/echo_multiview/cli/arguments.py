@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..core.errors import InputError
-from ..core.settings import FUSION_MODES, OPTIONS, Settings
-from ..studies.request import StudyRequest, ViewFiles, start_choice
+from ..core.settings import FUSION_MODES, OPTIONS, Option, Settings
+from ..studies.request import CLIP_FORMATS, TIMING_FORM, start_choice
 
 EXPERIMENT_NAMES = ("landscape", "same-view", "multi-view", "gamma", "masks", "nonrigid", "devices")
-_EXIT_STATUS = "Exit status: 0 all reliable, 3 some doubtful, 2 bad input."
+_EXIT_STATUS = "Exit status: 0 all reliable, 3 some doubtful, 2 bad input or an output that could not be made."
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -110,10 +109,10 @@ def _add_per_view(parser: argparse.ArgumentParser) -> None:
     add(
         "--fixed-timing",
         type=_timing,
-        metavar="BEAT[,ED]",
-        help="Frames to a beat and the frame of end-diastole, in place of those found from the images.",
+        metavar=TIMING_FORM,
+        help="Frames to a beat, then the frames of end-diastole and end-systole, in place of those found.",
     )
-    add("--moving-timing", type=_timing, action="append", metavar="BEAT[,ED]", help="*")
+    add("--moving-timing", type=_timing, action="append", metavar=TIMING_FORM, help="*")
     add(
         "--spacing",
         type=_numbers,
@@ -131,74 +130,43 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
         const=FUSION_MODES[0],
         choices=FUSION_MODES,
         metavar="MODE",
-        help="Write fused.seq.nrrd. MODE is one of %(choices)s. Default: %(const)s.",
+        help="Write the fused clip. MODE is one of %(choices)s. Default: %(const)s.",
     )
     group.add_argument("--resample", action="store_true", help="Write each moving clip on the fixed view's grid.")
     group.add_argument("--include-doubtful", action="store_true", help="Fuse and resample doubtful views too.")
+    group.add_argument(
+        "--format",
+        type=lambda text: text.lower().lstrip("."),
+        choices=CLIP_FORMATS,
+        default=CLIP_FORMATS[0],
+        metavar="EXT",
+        help="Of the fused and resampled clips; one of %(choices)s. Default: %(default)s.",
+    )
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
-    group, defaults = parser.add_argument_group("settings"), Settings()
+    group = parser.add_argument_group("settings")
+    defaults = Settings()
     for name, option in OPTIONS.items():
-        default = getattr(defaults, name)
-        parts = [option.help, f"One of {', '.join(option.choices)}." * bool(option.choices)]
-        parts += [
-            f"For {' and '.join(option.used_by)}." * bool(option.used_by),
-            f"Default: {default}." * (default is not None),
-        ]
-        kind: dict[str, Any] = {"type": option.kind, "choices": option.choices or None}
-        kind["metavar"] = option.unit.upper() or ("NAME" if option.choices else "N")
+        flag = "--" + name.replace("_", "-")
+        common: dict[str, Any] = {"default": argparse.SUPPRESS, "help": _setting_help(option, getattr(defaults, name))}
         if option.kind is bool:
-            kind = {"action": argparse.BooleanOptionalAction}
-        group.add_argument(
-            "--" + name.replace("_", "-"), default=argparse.SUPPRESS, help=" ".join(filter(None, parts)), **kind
-        )
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, **common)
+        elif option.choices:
+            group.add_argument(flag, choices=option.choices, metavar="NAME", **common)
+        else:
+            group.add_argument(flag, type=option.kind, metavar=option.unit.upper() or "N", **common)
 
 
-def settings_from(arguments: argparse.Namespace) -> Settings:
-    return Settings(**{name: value for name, value in vars(arguments).items() if name in OPTIONS})
-
-
-def request_from(arguments: argparse.Namespace) -> StudyRequest:
-    """For ``register``."""
-    count = len(arguments.moving)
-
-    def for_each(name: str, default: Any, views: int = count, shared: bool = True) -> list[Any]:
-        given = getattr(arguments, name)
-        if given and len(given) != views and not (shared and len(given) == 1):
-            raise InputError(
-                f"--{name.replace('_', '-')} is given {len(given)} times for {views} views; give it once for each."
-            )
-        return (given or [default]) * (views // len(given or [default]))
-
-    columns = (
-        [arguments.fixed, *arguments.moving],
-        [
-            None if str(path) == "-" else path
-            for path in (arguments.fixed_mask, *for_each("moving_mask", None, shared=False))
-        ],
-        [arguments.mask_label] * (count + 1),
-        [arguments.fixed_mask_frame, *for_each("moving_mask_frame", 0)],
-        for_each("spacing", None, count + 1),
-        [arguments.fixed_timing, *for_each("moving_timing", None)],
-        ["search", *for_each("start", "search")],
-    )
-    return _request(arguments, tuple(ViewFiles(*view) for view in zip(*columns, strict=True)))
-
-
-def template_from(arguments: argparse.Namespace) -> StudyRequest:
-    """For the commands that take their views from a table."""
-    start = getattr(arguments, "start", "search")
-    return _request(
-        arguments, (ViewFiles(Path(), mask_label=arguments.mask_label, spacing=arguments.spacing, start=start),)
-    )
-
-
-def _request(arguments: argparse.Namespace, views: tuple[ViewFiles, ...]) -> StudyRequest:
-    outputs = {
-        name: value for name, value in vars(arguments).items() if name in ("fuse", "resample", "include_doubtful")
-    }
-    return StudyRequest(views, settings_from(arguments), arguments.planar, **outputs)
+def _setting_help(option: Option, default: Any) -> str:
+    sentences = [option.help]
+    if option.choices:
+        sentences.append(f"One of {', '.join(option.choices)}.")
+    if option.used_by:
+        sentences.append(f"For {' and '.join(option.used_by)}.")
+    if default is not None:
+        sentences.append(f"Default: {default}.")
+    return " ".join(sentences)
 
 
 def _path(text: str) -> Path:
@@ -213,8 +181,8 @@ def _numbers(text: str) -> tuple[float, ...]:
 
 
 def _timing(text: str) -> tuple[float, ...]:
-    if len(numbers := _numbers(text)) > 2:
-        raise argparse.ArgumentTypeError(f"'{text}' has more than two numbers")
+    if len(numbers := _numbers(text)) > len(TIMING_FORM.split(",")):
+        raise argparse.ArgumentTypeError(f"'{text}' has more numbers than {TIMING_FORM}")
     return numbers
 
 

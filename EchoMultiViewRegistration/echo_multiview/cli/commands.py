@@ -6,20 +6,21 @@ import argparse
 import importlib.util
 import io
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..files.output import refuse_to_overwrite, whole_folder
 from ..studies.request import StudyRequest, ViewFiles
-from .arguments import build_parser, request_from, settings_from, template_from
+from .arguments import build_parser
+from .requests import request_from, settings_from, template_from
 
 if TYPE_CHECKING:
     from ..evaluation.cases import Cases
+    from ..files.record import StudyRecord
 
 ALL_RELIABLE, BAD_INPUT, SOME_DOUBTFUL, INTERRUPTED = 0, 2, 3, 130
 
@@ -41,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"echo-multiview: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
+        print("echo-multiview: Interrupted.", file=sys.stderr)
         return INTERRUPTED
 
 
@@ -51,77 +53,84 @@ def _register(arguments: argparse.Namespace) -> int:
 def _sample(arguments: argparse.Namespace) -> int:
     from ..studies.sample import write_sample
 
-    clips = write_sample(arguments.output / "study", arguments.seed)
-    print(f"Simulated {len(clips)} views in {clips[0].parent}")
+    clips, changes = write_sample(arguments.output / "study", arguments.seed)
+    print(f"Simulated {len(clips)} views in {clips[0].parent}", *changes.sentences(), sep="\n")
     return _run_study(StudyRequest(tuple(map(ViewFiles, clips)), fuse="weighted"), arguments.output)
 
 
 def _run_study(request: StudyRequest, folder: Path) -> int:
     from ..studies.reading import Study
 
-    study = Study.read(request)
+    study = Study.read(request)  # a bad file is refused without waiting for torch
     from ..studies.register import run
+    from .printing import print_study
 
     with _progress_bar() as progress:
-        record = run(request, study, folder, progress)
-    for view in record["views"]:
-        print(f"{view['name']}: {'reliable' if view['reliable'] else 'DOUBTFUL'}.", view["reason"], *view["notes"])
-        print(
-            f"  {view['scores']['overlap']:.0%} overlap, {view['seconds']:.2f} s on {view['device']}; "
-            f"see {folder / view['files'][1]}"
-        )
-    if fusion := record.get("fusion"):
-        left_out = [f"Left out as doubtful: {', '.join(fusion['left_out'])}."] * bool(fusion["left_out"])
-        print(f"Fused: {fusion['field_of_view_gain']:.2f} times the field of view.", *left_out, *fusion["notes"])
-        print(f"  see {folder / fusion['files'][1]}")
-    return ALL_RELIABLE if all(view["reliable"] for view in record["views"]) else SOME_DOUBTFUL
+        finished = run(request, study, folder, progress)
+    print_study(finished.record, finished.changes, folder)
+    return _exit_status([finished.record])
 
 
 def _batch(arguments: argparse.Namespace) -> int:
-    from ..studies import batch
+    from ..studies import batch, workers
     from ..studies.table import read_studies
+    from .printing import print_cohort, print_unused
 
-    entries = read_studies(arguments.table, template_from(arguments), arguments.encoding)
-    runner = batch.on_cluster(arguments.scheduler) if arguments.scheduler else batch.on_local_cores(arguments.workers)
+    cohort = read_studies(arguments.table, template_from(arguments), arguments.encoding)
+    print_unused(cohort.unused_columns + cohort.scoring_columns)
+    if arguments.scheduler:
+        runner = workers.on_cluster(arguments.scheduler, partial(print, file=sys.stderr))
+    else:
+        runner = workers.on_local_cores(arguments.workers)
     with _progress_bar(always=True) as progress:
-        rows = batch.run(entries, arguments.table, arguments.output, runner, progress)
-    for row in rows:
-        if row["status"] != "reliable":
-            print(f"{row['study']}: {row['status']}. {row['reason']}")
-    counts = Counter(row["status"] for row in rows)
-    print(
-        ", ".join(f"{count} {status}" for status, count in counts.items())
-        + f"; see {arguments.output / batch.SUMMARY_FILE}"
-    )
-    return BAD_INPUT if counts["failed"] else SOME_DOUBTFUL if counts["doubtful"] else ALL_RELIABLE
+        outcomes, changes = batch.run(cohort, arguments.output, runner, progress)
+    print_cohort(cohort, outcomes, changes, arguments.output)
+    return _exit_status([outcome.record for outcome in outcomes])
+
+
+def _exit_status(records: Sequence[StudyRecord | None]) -> int:
+    """A study that failed has no record."""
+    whole = [record for record in records if record and not record.faults]
+    if len(whole) < len(records):
+        return BAD_INPUT
+    return ALL_RELIABLE if all(result.reliable for record in whole for result in record.results) else SOME_DOUBTFUL
 
 
 def _research(arguments: argparse.Namespace) -> int:
     if not all(map(importlib.util.find_spec, ("matplotlib", "scikit_posthocs"))):
         raise InputError("Reports need matplotlib and scikit-posthocs; install this package with its extra 'report'.")
     from ..evaluation.experiments import evaluate, run_experiments
-    from ..evaluation.report import FILES, REPORT_FILE
+    from ..evaluation.report import FILES, REPORT_FILE, report_folder
+    from ..files.output import scratch_in
     from ..review.pictures import small_overlay
 
-    cases, settings, folder = _cases(arguments), settings_from(arguments), arguments.output
-    refuse_to_overwrite([folder / name for name in FILES], cases.inputs)  # now, not after hours of work
-    with whole_folder(folder), _progress_bar(always=True) as progress:  # an unwritable folder is refused first
+    cases = _cases(arguments)
+    settings = settings_from(arguments)
+    folder = arguments.output
+    # A file in the way, or a folder that cannot be written, is refused now and not after hours of work.
+    earlier = report_folder(folder, cases)
+    earlier.check(FILES)
+    with scratch_in(folder), _progress_bar(always=True) as progress:
         if arguments.command == "evaluate":
             faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress, small_overlay)
         else:
             faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress, small_overlay)
-    print(*faults, f"See {folder / REPORT_FILE}", sep="\n")
+    print(*faults, *earlier.changes.sentences(), f"See {folder / REPORT_FILE}", sep="\n")
     return BAD_INPUT if faults else ALL_RELIABLE
 
 
 def _cases(arguments: argparse.Namespace) -> Cases:
-    from ..evaluation.cases import simulated_cases
+    if arguments.table is None:
+        from ..evaluation.cases import simulated_cases
+
+        return simulated_cases(arguments.simulate)
     from ..studies.cases import table_cases
     from ..studies.table import read_studies
+    from .printing import print_unused
 
-    if arguments.table is None:
-        return simulated_cases(arguments.simulate)
-    return table_cases(arguments.table, read_studies(arguments.table, template_from(arguments), arguments.encoding))
+    cohort = read_studies(arguments.table, template_from(arguments), arguments.encoding)
+    print_unused(cohort.unused_columns)
+    return table_cases(cohort)
 
 
 @contextmanager

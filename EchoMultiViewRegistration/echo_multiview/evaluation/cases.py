@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.clip import Clip, Mask
 from ..core.grid import Matrix
+from ..core.timing import Timing
 from ..files.landmarks import Points
 from ..simulation import SimulatedView, simulate_study
 
@@ -27,15 +28,25 @@ class Case:
     truth: Matrix | None = None
     landmarks: tuple[Points, Points] | None = None
     start: Matrix | None = None  # the row's own
+    fixed_timing: Timing | None = None
+    moving_timing: Timing | None = None
 
     @classmethod
     def between(cls, fixed: SimulatedView, moving: SimulatedView) -> Case:
         return cls(fixed.clip, moving.clip, fixed.mask, moving.mask, moving.true_pose(fixed))
 
     def swapped(self) -> Case:
-        truth, start = (None if matrix is None else np.linalg.inv(matrix) for matrix in (self.truth, self.start))
-        landmarks = self.landmarks and (self.landmarks[1], self.landmarks[0])
-        return Case(self.moving, self.fixed, self.moving_mask, self.fixed_mask, truth, landmarks, start)
+        return Case(
+            fixed=self.moving,
+            moving=self.fixed,
+            fixed_mask=self.moving_mask,
+            moving_mask=self.fixed_mask,
+            truth=None if self.truth is None else np.linalg.inv(self.truth),
+            landmarks=self.landmarks and (self.landmarks[1], self.landmarks[0]),
+            start=None if self.start is None else np.linalg.inv(self.start),
+            fixed_timing=self.moving_timing,
+            moving_timing=self.fixed_timing,
+        )
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,11 @@ class Cases:
         def load_swapped(name: str) -> Case:
             return self.loaders[name]().swapped()
 
-        pairs = (
-            ((name, load), (f"{name}, swapped", partial(load_swapped, name))) for name, load in self.loaders.items()
-        )
-        return replace(self, loaders=dict(item for pair in pairs for item in pair))
+        loaders = {}
+        for name, load in self.loaders.items():
+            loaders[name] = load
+            loaders[f"{name}, swapped"] = partial(load_swapped, name)
+        return replace(self, loaders=loaders)
 
 
 def simulated_cases(subjects: int) -> Cases:
@@ -65,6 +77,8 @@ def simulated_cases(subjects: int) -> Cases:
         return Case.between(study(subject)[0], study(subject)[view])
 
     loaders = {
-        f"subject {s} {_NEAR_WINDOWS[view]}": partial(load, s, view) for s in range(subjects) for view in (1, 2, 3)
+        f"subject {subject} {_NEAR_WINDOWS[view]}": partial(load, subject, view)
+        for subject in range(subjects)
+        for view in range(1, len(_NEAR_WINDOWS))
     }
     return Cases(f"The clips are {len(loaders)} simulated pairs, three to a subject.", {**loaders})

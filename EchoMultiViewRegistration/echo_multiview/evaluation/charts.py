@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from ..core.grid import Floats
 from .landscape import STEPS
 
+_SPAN_FOR_A_LOG_SCALE = 30  # the largest value over the least
+
 Series = Mapping[str, Sequence[Any]]  # by method
 
 
@@ -25,7 +27,8 @@ def box_plots(measures: Mapping[str, Series]) -> bytes:
         values = [series.get(label, []) for label in labels]
         axes.boxplot(values, orientation="horizontal", widths=0.6, flierprops={"markersize": 3})
         everything: Floats = np.concatenate(values)
-        if everything.min() > 0 and everything.max() > 30 * everything.min() and "(" in title:
+        has_unit = "(" in title  # Dice has none, and stays linear
+        if has_unit and 0 < _SPAN_FOR_A_LOG_SCALE * everything.min() < everything.max():
             axes.set_xscale("log")
             axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set_xlabel(title)
@@ -82,7 +85,9 @@ def landscapes(costs: Mapping[str, Floats], truth: Sequence[float]) -> bytes:
 
 
 def _colour(number: int) -> Any:
-    return colormaps["tab20"]((2 * number + number // 10) % 20)
+    """The map pairs a strong and a pale shade of ten hues; the strong ones are used first."""
+    shade, hue = divmod(number, 10)
+    return colormaps["tab20"](2 * hue + shade % 2)
 
 
 def _png(figure: Figure) -> bytes:

@@ -30,9 +30,12 @@ class Experiment:
 
 
 def _from_both_starts(*methods: str) -> list[str]:
-    return [
-        f"{method}{',' if ':' in method else ':'}start={start}" for start in ("current", "search") for method in methods
-    ]
+    variants = []
+    for start in ("current", "search"):
+        for method in methods:
+            has_settings = ":" in method
+            variants.append(f"{method},start={start}" if has_settings else f"{method}:start={start}")
+    return variants
 
 
 def same_view_cases(cases: Cases, runs: int) -> Cases:
@@ -46,17 +49,17 @@ def same_view_cases(cases: Cases, runs: int) -> Cases:
     return replace(cases, loaders={f"run {run + 1}": partial(load, run) for run in range(runs)})
 
 
-_FIRST_PAPER = ("ssd", "phase", "phase:phase_frames=all", "pca", "pca:form=printed")
+_PERESSUTTI_METHODS = ("ssd", "phase", "phase:phase_frames=all", "pca", "pca:form=printed")
 _FILTERS = ("particle-filter:metric=ncc", "particle-filter:metric=mask-ncc")
 _EXPERIMENTS = {
     "same-view": Experiment(
         "Each clip against a copy moved by up to 20 mm and 30 degrees along and about each axis.",
-        ["none", *_from_both_starts(*_FIRST_PAPER), "auto"],
+        ["none", *_from_both_starts(*_PERESSUTTI_METHODS), "auto"],
         same_view_cases,
     ),
     "multi-view": Experiment(
         "Each pair in both directions.",
-        ["none", *_from_both_starts(*_FIRST_PAPER), "auto"],
+        ["none", *_from_both_starts(*_PERESSUTTI_METHODS), "auto"],
         lambda cases, _: cases.both_ways(),
     ),
     "gamma": Experiment(
@@ -118,7 +121,9 @@ def run_experiments(
     progress: Progress,
     draw_overlay: DrawOverlay,
 ) -> list[str]:
-    sections, trials, faults = [], {}, []
+    sections = []
+    trials = {}
+    faults = []
     for number, name in enumerate(names):
         step = progress.item(number, len(names), name)
         if name == "landscape":
@@ -141,7 +146,8 @@ def run_experiments(
 def _landscape(cases: Cases) -> str:
     name, load = next(iter(cases.loaders.items()))
     case = load()
-    costs = landscape(case.fixed, case.moving, register(case.fixed, case.moving), case.truth)
+    result = register(case.fixed, case.moving, fixed_timing=case.fixed_timing, moving_timing=case.moving_timing)
+    costs = landscape(case.fixed, case.moving, result, case.truth)
     basis = "auto's result" if case.truth is None else "the true pose"
     minima = "; ".join(f"{metric} at {_place_of_least(cost)}" for metric, cost in costs.items())
     text = f"One plane of '{name}', aligned by {basis} and then set 20 mm apart along x. "

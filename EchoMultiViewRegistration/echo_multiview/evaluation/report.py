@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from html import escape
@@ -13,13 +13,17 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..files.output import whole_folder
+from ..files.messages import without_folders
+from ..files.output_folder import OutputFolder, by_opening
 from ..files.tables import write_table
 from . import charts
 from .cases import Cases
 from .trials import Trial
 
-RESULTS_FILE, FRAMES_FILE, REPORT_FILE = FILES = "results.csv", "frames.csv", "report.html"
+RESULTS_FILE = "results.csv"
+FRAMES_FILE = "frames.csv"
+REPORT_FILE = "report.html"
+FILES = (RESULTS_FILE, FRAMES_FILE, REPORT_FILE)
 _MEASURES = {
     "tre_after": "TRE (mm)",
     "translation_after": "Translation error (mm)",
@@ -31,6 +35,7 @@ _MEASURES = {
     "seconds": "Time (s)",
 }
 _PLOTTED = ("tre_after", "rotation_after", "landmarks_after", "dice_after", "seconds")
+_TESTED = ("tre_after", "landmarks_after", "dice_after")
 _PERCENTILES = {"Min": 0, "25%": 25, "50%": 50, "75%": 75, "Max": 100}
 _COUNTS: dict[str, Callable[[dict[str, Any]], bool]] = {
     "Failed": lambda run: run["failed"],
@@ -38,6 +43,12 @@ _COUNTS: dict[str, Callable[[dict[str, Any]], bool]] = {
     "Failed at the centre": lambda run: run["failed_at_centre"],
 }
 _TITLE = "Echo registration report"
+_PAGE_OPENING = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title>'
+_OPENINGS = {
+    RESULTS_FILE: "experiment,pair,method,reliable,",
+    FRAMES_FILE: "experiment,pair,method,frame,",
+    REPORT_FILE: _PAGE_OPENING,
+}
 _TERMS = (
     "A failure is a target registration error (TRE) over 10 mm or a rotation error over 10°. A failure at the centre, "
     "as Peressutti et al. count them, takes the translation error there in place of the TRE. NCC is squared, and taken "
@@ -56,36 +67,40 @@ summary { cursor: pointer }
 """
 
 
+def report_folder(path: Path, cases: Cases) -> OutputFolder:
+    return OutputFolder(path, REPORT_FILE, cases.inputs, by_opening(_OPENINGS))
+
+
 def write_report(
     folder: Path, cases: Cases, sections: Iterable[str], trials: Mapping[str, list[Trial]], faults: list[str]
 ) -> None:
     """``trials`` are by experiment."""
-    listed = f"<h2>Not run</h2><ul>{''.join(f'<li>{escape(fault)}' for fault in faults)}</ul>" if faults else ""
+    items = "".join(f"<li>{escape(without_folders(fault))}" for fault in faults)
+    not_run = f"<h2>Not run</h2><ul>{items}</ul>" if faults else ""
     page = (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title><style>{_STYLE}</style>'
-        f"<h1>{_TITLE}</h1><p>{escape(cases.source)} {_TERMS}</p>{listed}{''.join(sections)}</html>"
+        f"{_PAGE_OPENING}<style>{_STYLE}</style>"
+        f"<h1>{_TITLE}</h1><p>{escape(cases.source)} {_TERMS}</p>{not_run}{''.join(sections)}</html>"
     )
-    named = [
-        ({"experiment": name, "pair": each.pair, "method": each.variant}, each)
-        for name, group in trials.items()
-        for each in group
-    ]
-    rows = [names | each.values for names, each in named]
-    frames = [
-        names
-        | {"frame": frame}
-        | {
-            f"{key}_{when}": value
-            for when, side in zip(("before", "after"), both, strict=True)
-            for key, value in asdict(side).items()
-        }
-        for names, each in named
-        for frame, both in each.evaluation.frames.items()
-    ]
-    with whole_folder(folder, cases.inputs, last=REPORT_FILE) as scratch:
-        for name, table in ((RESULTS_FILE, rows), (FRAMES_FILE, frames)):
-            write_table(scratch / name, [*dict.fromkeys(key for row in table for key in row)], table)
-        (scratch / REPORT_FILE).write_text(page, "utf-8", errors="replace")
+    run_rows = []
+    frame_rows: list[dict[str, Any]] = []
+    for experiment, group in trials.items():
+        for trial in group:
+            names = {"experiment": experiment, "pair": trial.pair, "method": trial.variant}
+            run_rows.append(names | trial.values)
+            frame_rows += [names | values for values in _by_frame(trial)]
+    with report_folder(folder, cases).replacing() as drafts:
+        for name, rows in ((RESULTS_FILE, run_rows), (FRAMES_FILE, frame_rows)):
+            columns = dict.fromkeys(column for row in rows for column in row)
+            write_table(drafts.add(name), list(columns), rows)
+        drafts.add(REPORT_FILE).write_text(page, "utf-8", errors="replace")
+
+
+def _by_frame(trial: Trial) -> Iterator[dict[str, Any]]:
+    for frame, (before, after) in trial.evaluation.frames.items():
+        values: dict[str, Any] = {"frame": frame}
+        values |= {f"{name}_before": value for name, value in asdict(before).items()}
+        values |= {f"{name}_after": value for name, value in asdict(after).items()}
+        yield values
 
 
 def section(title: str, text: str, *parts: str) -> str:
@@ -107,19 +122,17 @@ def comparison(trials: list[Trial]) -> str:
         by_iteration[_MEASURES["dice_after"]] = _by_method(
             with_dice, lambda trial: [each.dice for each in trial.evaluation.by_iteration]
         )
-    return "".join(
-        [
-            "<h3>Medians (75th percentiles)</h3>" + _summary(trials, measures),
-            image(charts.box_plots(plotted), "Box plots of each measure by method"),
-            "<h3>By iteration</h3>" + image(charts.curves(by_iteration), "Mean NCC and Dice by iteration"),
-            _percentiles(with_dice) + _correlation(with_dice) if with_dice else "",
-            *(
-                _tests(_MEASURES[key], measures[key])
-                for key in ("tre_after", "landmarks_after", "dice_after")
-                if key in measures
-            ),
-        ]
-    )
+    parts = [
+        "<h3>Medians (75th percentiles)</h3>",
+        _summary(trials, measures),
+        image(charts.box_plots(plotted), "Box plots of each measure by method"),
+        "<h3>By iteration</h3>",
+        image(charts.curves(by_iteration), "Mean NCC and Dice by iteration"),
+    ]
+    if with_dice:
+        parts += [_percentiles(with_dice), _correlation(with_dice)]
+    parts += [_tests(_MEASURES[key], measures[key]) for key in _TESTED if key in measures]
+    return "".join(parts)
 
 
 def _value(key: str, trial: Trial) -> Any:
@@ -144,10 +157,7 @@ def _summary(trials: list[Trial], measures: Mapping[str, charts.Series]) -> str:
             for series in measures.values()
         ]
         rows.append([method, len(runs), sum(not run["reliable"] for run in runs), *failures, *spread])
-    return _table(
-        ["Method", "Runs", "Doubtful", *_COUNTS, *map(_MEASURES.__getitem__, measures)],
-        rows,
-    )
+    return _table(["Method", "Runs", "Doubtful", *_COUNTS, *(_MEASURES[key] for key in measures)], rows)
 
 
 def _percentiles(trials: list[Trial]) -> str:
@@ -196,14 +206,11 @@ def _tests(measure: str, series: charts.Series) -> str:
 
     statistic, p = stats.kruskal(*groups)
     pairwise = scikit_posthocs.posthoc_dunn(groups, p_adjust="bonferroni").to_numpy()
-    rows = [
-        [
-            f"{number + 1}. {method}",
-            *(f"{value:.2g}" for value in pairwise[number, :number]),
-            *[""] * (len(groups) - 1 - number),
-        ]
-        for number, method in enumerate(series)
-    ]
+    rows = []
+    for number, method in enumerate(series):
+        lower_triangle = [f"{value:.2g}" for value in pairwise[number, :number]]
+        blanks = [""] * (len(groups) - 1 - number)
+        rows.append([f"{number + 1}. {method}", *lower_triangle, *blanks])
     text = (
         f"Kruskal-Wallis: H({len(groups) - 1}) = {statistic:.1f}, p = {p:.2g}. "
         "Dunn's tests, with Bonferroni's correction:"

@@ -30,10 +30,10 @@ class Variant:
     def parse(cls, text: str, base: Settings) -> Variant:
         """From ``method`` or ``method:setting=value,...``, where ``start`` counts as a setting."""
         method, _, rest = text.partition(":")
-        changes = {
-            name.strip().replace("-", "_"): value.strip()
-            for name, _, value in (part.partition("=") for part in rest.split(",") if part)
-        }
+        changes = {}
+        for part in filter(None, rest.split(",")):
+            name, _, value = part.partition("=")
+            changes[name.strip().replace("-", "_")] = value.strip()
         start = changes.pop("start", None)
         if start not in (None, "search", "current"):
             raise InputError(f"The start in '{text}' must be search or current.")
@@ -54,7 +54,8 @@ def run_trials(
     cases: Cases, variants: Sequence[Variant], progress: Progress, draw_overlay: DrawOverlay | None = None
 ) -> tuple[list[Trial], list[str]]:
     """The trials, and a sentence for each that its inputs ruled out."""
-    trials, faults = [], []
+    trials = []
+    faults = []
     one_frame = any(variant.settings.nonrigid == "end-diastole" for variant in variants)
     for number, (name, load) in enumerate(cases.loaders.items()):
         step = progress.item(number, len(cases.loaders), name)
@@ -65,11 +66,12 @@ def run_trials(
         except InputError as error:
             faults.append(f"{name}: {error}")
             continue
+        timings: dict[str, Any] = {"fixed_timing": case.fixed_timing, "moving_timing": case.moving_timing}
         for count, variant in enumerate(variants):
             step(count / len(variants))
             start = variant.start or ("search" if case.start is None else case.start)
             try:
-                result = register(case.fixed, case.moving, start=start, **masks, **asdict(variant.settings))
+                result = register(case.fixed, case.moving, start=start, **masks, **timings, **asdict(variant.settings))
             except InputError as error:
                 faults.append(f"{name}, {variant.label}: {error}")
                 continue
@@ -82,6 +84,7 @@ def run_trials(
 def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:
     values: dict[str, Any] = {
         "reliable": result.reliable,
+        "uncertainty_mm": result.uncertainty_mm,
         "overlap": result.overlap,
         "seconds": result.seconds,
         "device": result.device,
@@ -94,9 +97,7 @@ def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:
         if evaluation.landmark_error:
             values[f"landmarks_{when}"] = evaluation.landmark_error[side]
         frames = [asdict(both[side]) for both in evaluation.frames.values()]
-        values |= {
-            f"{name}_{when}": float(np.mean([each[name] for each in frames]))
-            for name, value in frames[0].items()
-            if value is not None
-        }
+        for name, value in frames[0].items():
+            if value is not None:
+                values[f"{name}_{when}"] = float(np.mean([frame[name] for frame in frames]))
     return values

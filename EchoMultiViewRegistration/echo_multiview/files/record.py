@@ -1,24 +1,109 @@
-"""The record that an earlier run left in a folder."""
+"""A study's ``result.json`` as a whole: its results, and what was made of them."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .results import RESULT_FILE
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.result import Result
+from .output_folder import Drafts, OutputFolder
+from .results import FORMAT_VERSION, RESULT_FILE, decode_results, encode_results
 
 
-def files_of(record: dict[str, Any]) -> list[str]:
-    """The names of the outputs that it lists."""
-    return [Path(name).name for part in [*record["views"], record.get("fusion", {})] for name in part.get("files", ())]
+@dataclass(frozen=True)
+class FusionRecord:
+    """It has no views and no files where nothing was fused; the notes or the study's faults then say why."""
+
+    mode: str
+    views: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    field_of_view_gain: float | None = None
+    notes: Sequence[str] = ()
+    files: Sequence[str] = ()
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    """The record of an earlier run, or an empty one if there is none that can be read."""
+@dataclass(frozen=True)
+class StudyRecord:
+    results: Sequence[Result]
+    view_files: Sequence[Sequence[str]]  # for each result, the names of its outputs
+    fusion: FusionRecord | None = None
+    faults: Sequence[str] = ()  # a sentence for each output that was asked for and could not be made
+    fingerprint: str | None = None  # of the inputs and choices, by which a batch knows that the study is done
+    format_version: int = FORMAT_VERSION  # of the file that it was read from
+
+    @property
+    def files(self) -> list[str]:
+        """The names of all outputs but the record itself."""
+        names = [name for files in self.view_files for name in files]
+        return [*names, *self.fusion.files] if self.fusion else names
+
+
+def write_record(record: StudyRecord, drafts: Drafts) -> None:
+    content = encode_results(record.results)
+    for view, files in zip(content["views"], record.view_files, strict=True):
+        view["files"] = list(files)
+    if record.fusion:
+        content["fusion"] = asdict(record.fusion)
+    content["faults"] = list(record.faults)
+    if record.fingerprint:
+        content["fingerprint"] = record.fingerprint
+    drafts.add(RESULT_FILE).write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_record(folder: Path) -> StudyRecord | None:
+    """That of an earlier run, without its B-splines; ``None`` if there is none that can be read."""
     try:
-        record = json.loads((folder / RESULT_FILE).read_text())
-        files_of(record)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return {"views": []}
-    return record
+        content = json.loads((folder / RESULT_FILE).read_bytes())
+        return StudyRecord(
+            results=decode_results(content, RESULT_FILE),
+            view_files=[_names(view["files"]) for view in content["views"]],
+            fusion=_decode_fusion(content["fusion"]) if "fusion" in content else None,
+            faults=content.get("faults", ()),
+            fingerprint=content.get("fingerprint"),
+            format_version=content["format_version"],
+        )
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def study_folder(path: Path, inputs: Sequence[Path]) -> OutputFolder:
+    return OutputFolder(path, RESULT_FILE, inputs, _recorded_files)
+
+
+def transform_file(view_name: str) -> str:
+    return f"{view_name}.tfm"
+
+
+def _recorded_files(folder: Path) -> Iterator[str]:
+    """Those that the record lists, but for a transform that has been changed since."""
+    record = read_record(folder)
+    if record is None:
+        return
+    poses = {transform_file(result.name): result for result in record.results}
+    yield RESULT_FILE
+    for name in record.files:
+        if name not in poses or _holds_pose(folder / name, poses[name]):
+            yield name
+
+
+def _holds_pose(path: Path, result: Result) -> bool:
+    from .transforms import read_transform  # needs SimpleITK, which is slow to import
+
+    try:
+        return np.allclose(read_transform(path), result.moving_to_fixed, atol=1e-4)
+    except InputError:
+        return False
+
+
+def _decode_fusion(content: dict[str, Any]) -> FusionRecord:
+    return replace(FusionRecord(**content), files=_names(content["files"]))
+
+
+def _names(files: Sequence[str]) -> list[str]:
+    return [Path(name).name for name in files]

@@ -1,74 +1,146 @@
-"""Writing Slicer's ``.seq.nrrd``, a frame at a time.
+"""Writing clips and masks, a frame at a time, in the format that the extension names.
 
-SimpleITK cannot write the list axis, its label or its unit, so this writes the short header itself.
-The list axis comes first, which is the one layout whose frame times every Slicer reads.
+SimpleITK cannot write Slicer's list axis or a time unit, needs the whole clip in memory, and can miss a full disk. So
+the short headers are our own.
 """
 
 from __future__ import annotations
 
 import tempfile
 import zlib
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.clip import Clip
+from ..core.clip import Clip, Mask
+from ..core.errors import InputError
 from ..core.grid import Grid
-from .names import PathLike
+from .names import PathLike, extension
 from .output import whole_file
+from .sequence_headers import Layout, metaimage_header, nifti_header, nrrd_header
 
-_GZIP = 16 + zlib.MAX_WBITS
-_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_GZIP, _ZLIB = 16 + zlib.MAX_WBITS, zlib.MAX_WBITS
 
 
-def write_sequence(clip: Clip, path: PathLike) -> None:
-    """Nothing is written but the voxels, their geometry and the frame times."""
-    write_frames(clip.frames, clip.grid, path, clip.frame_times, clip.time_unit)
+def write_sequence(clip: Clip | Mask, path: PathLike, *, times_of: Clip | None = None) -> None:
+    """As ``.seq.nrrd``, ``.nrrd``, ``.nii.gz``, ``.nii`` or ``.mha``: only voxels, geometry and frame times.
+
+    Args:
+        clip: A mask is written as 0 and 1, with an empty frame wherever it has no drawing.
+        times_of: The clip that a mask belongs to, whose frames and frame times it then has.
+    """
+    if not isinstance(clip, Clip | Mask):
+        raise InputError(f"Only a Clip or a Mask can be written as a sequence, not a {type(clip).__name__}.")
+    if isinstance(clip, Clip):
+        write_frames(clip.frames, clip.grid, path, clip.frame_times, clip.time_unit)
+    elif times_of is None:
+        write_frames(_mask_frames(clip, max(clip.frame_numbers) + 1), clip.grid, path, None, "")
+    else:
+        write_frames(
+            _mask_frames(clip, len(times_of.frames)), clip.grid, path, times_of.frame_times, times_of.time_unit
+        )
 
 
 def write_frames(
     frames: Iterable[NDArray[Any]], grid: Grid, path: PathLike, times: Sequence[float] | None, time_unit: str
 ) -> None:
-    # Time varies fastest in the file, so the frames wait on disk until the last one is there.
+    write = _WRITERS.get(extension(Path(path)))
+    if write is None:
+        raise InputError(f"'{path}' names no format that can be written; end it in .seq.nrrd, .nii.gz, .nii or .mha.")
+    # The header needs the frames' number and type, so they wait on disk until the last one is there.
     with whole_file(path) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting, draft.open("wb") as file:
         count = 0
         for frame in frames:
-            stored = np.ascontiguousarray(frame, np.uint8 if frame.dtype == bool else frame.dtype.newbyteorder("<"))
+            stored = np.ascontiguousarray(frame, _stored_type(frame.dtype))
             waiting.write(stored.data)
             count += 1
-        file.write(_header(count, stored.dtype, grid, times, time_unit).encode("ascii"))
-        plane = np.empty((stored[0].size, count), stored.dtype)
-        # Speckle never repeats and padding always does, so looking only for runs packs as well in half the time.
-        packer = zlib.compressobj(1, wbits=_GZIP, strategy=zlib.Z_RLE)
-        for k in range(grid.shape[0]):
-            for number in range(count):
-                waiting.seek(number * stored.nbytes + k * stored[0].nbytes)
-                plane[:, number] = np.frombuffer(waiting.read(stored[0].nbytes), stored.dtype)
-            file.write(packer.compress(plane.data))
-        file.write(packer.flush())
+        write(file, _Waiting(waiting, Layout(draft.name, count, stored.dtype, grid, times, time_unit)))
 
 
-def _header(count: int, dtype: np.dtype[Any], grid: Grid, times: Sequence[float] | None, time_unit: str) -> str:
-    *axes, origin = ("({!r},{!r},{!r})".format(*column) for column in grid.index_to_world[:3].T.tolist())
-    # Slicer merges frames whose index values lie within 0.001, and sorts the rest.
-    timed = times is not None and bool((np.diff(times) > 0.001).all())
-    values = times if times is not None and timed else range(count)
-    lines = [
-        "NRRD0005",
-        f"type: {_TYPE_NAMES.get(dtype.name, dtype.name)}",
-        "dimension: 4",
-        "space: left-posterior-superior",
-        f"sizes: {count} {' '.join(map(str, grid.size))}",
-        f"space directions: none {' '.join(axes)}",
-        "kinds: list domain domain domain",
-        f'labels: "{"time" if timed else "frame"}" "" "" ""',
-        f'units: "{time_unit if timed and time_unit in ("s", "ms") else ""}" "" "" ""',
-        "endian: little",
-        "encoding: gzip",
-        f"space origin: {origin}",
-        "axis 0 index type:=numeric",
-        f"axis 0 index values:={' '.join(f'{value:.12g}' for value in values)}",
-    ]
-    return "\n".join(lines) + "\n\n"
+@dataclass(frozen=True)
+class _Waiting:
+    """Frames on disk, one after another."""
+
+    file: IO[bytes]
+    layout: Layout
+
+    def time_last(self) -> Iterator[bytes]:
+        for frame in range(self.layout.count):
+            for k in range(self.layout.grid.shape[0]):
+                yield self._slice(frame, k)
+
+    def time_first(self) -> Iterator[bytes]:
+        """With time varying fastest."""
+        slices, rows, columns = self.layout.grid.shape
+        through_time = np.empty((rows * columns, self.layout.count), self.layout.dtype)
+        for k in range(slices):
+            for frame in range(self.layout.count):
+                through_time[:, frame] = np.frombuffer(self._slice(frame, k), self.layout.dtype)
+            yield through_time.tobytes()
+
+    def _slice(self, frame: int, k: int) -> bytes:
+        slices, rows, columns = self.layout.grid.shape
+        length = rows * columns * self.layout.dtype.itemsize
+        self.file.seek((frame * slices + k) * length)
+        return self.file.read(length)
+
+
+def _write_nrrd(file: IO[bytes], frames: _Waiting) -> None:
+    file.write(nrrd_header(frames.layout))
+    file.writelines(_packed(frames.time_first(), _GZIP))
+
+
+def _write_nifti(file: IO[bytes], frames: _Waiting) -> None:
+    file.writelines(_nifti(frames))
+
+
+def _write_packed_nifti(file: IO[bytes], frames: _Waiting) -> None:
+    file.writelines(_packed(_nifti(frames), _GZIP))
+
+
+def _write_metaimage(file: IO[bytes], frames: _Waiting) -> None:
+    header_length = file.write(metaimage_header(frames.layout, packed_length=0))
+    file.writelines(_packed(frames.time_last(), _ZLIB))
+    packed_length = file.tell() - header_length
+    file.seek(0)
+    file.write(metaimage_header(frames.layout, packed_length))
+
+
+_WRITERS: dict[str, Callable[[IO[bytes], _Waiting], None]] = {
+    ".nrrd": _write_nrrd,
+    ".nii": _write_nifti,
+    ".nii.gz": _write_packed_nifti,
+    ".mha": _write_metaimage,
+}
+
+
+def _nifti(frames: _Waiting) -> Iterator[bytes]:
+    yield nifti_header(frames.layout)
+    yield from frames.time_last()
+
+
+def _packed(blocks: Iterable[bytes], wrapper: int) -> Iterator[bytes]:
+    # Speckle never repeats and padding always does, so looking only for runs packs as well in half the time.
+    packer = zlib.compressobj(1, wbits=wrapper, strategy=zlib.Z_RLE)
+    for block in blocks:
+        yield packer.compress(block)
+    yield packer.flush()
+
+
+def _stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """No format has truth values or half precision."""
+    widened = {"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name)
+    return np.dtype(widened).newbyteorder("<")
+
+
+def _mask_frames(mask: Mask, count: int) -> list[NDArray[np.bool_]]:
+    drawn = dict(zip(mask.frame_numbers, mask.voxels, strict=True))
+    for number in drawn:
+        if not 0 <= number < count:
+            raise InputError(f"The mask '{mask.name}' is drawn in frame {number}, which its clip does not have.")
+    empty = np.zeros(mask.grid.shape, bool)
+    return [drawn.get(number, empty) for number in range(count)]

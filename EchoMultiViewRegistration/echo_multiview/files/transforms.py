@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from pathlib import Path
 
@@ -15,18 +16,41 @@ from ..core.result import Result
 from .names import PathLike, existing
 from .output import whole_file
 
+_EXTENSIONS = (".tfm", ".txt", ".h5")
 _NON_LINEAR = re.compile("Spline|Field|Kernel")
 
 
 def write_transform(moving_to_fixed: Matrix | Result, path: PathLike, deformation: Deformation | None = None) -> None:
     """A matrix, or a result's, as ``.tfm``, ``.txt`` or ``.h5``, which Slicer and SimpleITK both read."""
+    if Path(path).suffix not in _EXTENSIONS:
+        raise InputError(f"'{path}' names no format of transform; end it in .tfm, .txt or .h5.")
     matrix = moving_to_fixed.moving_to_fixed if isinstance(moving_to_fixed, Result) else moving_to_fixed
     inverse = np.linalg.inv(as_matrix(matrix, "The transform to write"))
     transform = sitk.AffineTransform(inverse[:3, :3].ravel().tolist(), inverse[:3, 3].tolist())
     if deformation is not None:
         transform = sitk.CompositeTransform([transform, _bspline(deformation)])  # the last is applied first
     with whole_file(path) as draft:
-        sitk.WriteTransform(transform, str(draft))
+        if not _write_and_verify(transform, draft):
+            raise OSError(errno.EIO, "The transform was not stored whole; the disk may be full")
+
+
+def _write_and_verify(transform: sitk.Transform, path: Path) -> bool:
+    """ITK does not notice when a write fails."""
+    try:
+        sitk.WriteTransform(transform, str(path))
+        stored = _parameters(sitk.ReadTransform(str(path)))
+    except RuntimeError:
+        return False
+    if path.suffix in (".tfm", ".txt") and not path.read_bytes().endswith(b"\n"):
+        return False
+    expected = _parameters(transform)
+    return len(stored) == len(expected) and np.allclose(stored, expected)
+
+
+def _parameters(transform: sitk.Transform) -> list[float]:
+    chain = sitk.CompositeTransform(transform)
+    links = [chain.GetNthTransform(number) for number in range(chain.GetNumberOfTransforms())]
+    return [value for link in links for value in (*link.GetParameters(), *link.GetFixedParameters())]
 
 
 def _bspline(deformation: Deformation) -> sitk.BSplineTransform:
@@ -46,7 +70,8 @@ def read_deformation(path: Path) -> Deformation:
     except RuntimeError:
         raise InputError(f"'{path}' is damaged, or is not a rigid pose with a B-spline.") from None
     geometry = spline.GetFixedParameters()
-    grid = Grid.from_geometry(geometry[:3][::-1], spacing=geometry[6:9], origin=geometry[3:6], direction=geometry[9:])
+    size, origin, spacing, direction = geometry[:3], geometry[3:6], geometry[6:9], geometry[9:]
+    grid = Grid.from_geometry(size[::-1], spacing, origin, direction)
     return Deformation(np.reshape(spline.GetParameters(), (3, *grid.shape)), grid)
 
 
@@ -66,10 +91,15 @@ def read_transform(path: PathLike) -> Matrix:
         raise InputError(f"'{path}' is not a readable ITK transform (.tfm, .txt or .h5).") from None
     if not transform.IsLinear():
         raise InputError(f"'{path}' holds a non-linear {transform.GetName()}, which is not rigid.")
-    # Moving points takes care of centres of rotation and of chains of transforms.
-    dimension, matrix = transform.GetDimension(), affine()
-    origin, *ends = (
-        np.array(transform.TransformPoint(point)) for point in np.eye(dimension + 1, dimension, -1).tolist()
-    )
-    matrix[:dimension, :dimension], matrix[:dimension, 3] = (ends - origin).T, origin
-    return np.linalg.inv(rigid(matrix, f"The transform in '{path}'"))
+    return np.linalg.inv(rigid(_matrix_of(transform), f"The transform in '{path}'"))
+
+
+def _matrix_of(transform: sitk.Transform) -> Matrix:
+    """Found by moving points, which takes care of centres of rotation and of chains of transforms."""
+    dimension = transform.GetDimension()
+    origin = np.array(transform.TransformPoint([0.0] * dimension))
+    matrix = affine()
+    matrix[:dimension, 3] = origin
+    for axis, unit_step in enumerate(np.eye(dimension).tolist()):
+        matrix[:dimension, axis] = transform.TransformPoint(unit_step) - origin
+    return matrix

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.grid import Matrix
 from ..evaluation.cases import Case, Cases
 from ..files.landmarks import read_landmark_pairs
 from ..files.transforms import read_transform
 from .reading import Study
-from .table import Entry
+from .table import Cohort, Entry
 
 
-def table_cases(table: Path, entries: list[Entry]) -> Cases:
-    inputs = [table, *(path for entry in entries for path in entry.files.values())]
-    names = [entry.name for entry in entries]
-    loaders = {
-        name if names.count(name) == 1 else entry.folder_name: partial(_load, entry)
-        for name, entry in zip(names, entries, strict=True)
-    }
+def table_cases(cohort: Cohort) -> Cases:
+    entries = cohort.entries
+    inputs = [cohort.path, *(path for entry in entries for path in entry.files)]
+    repeats = Counter(entry.name for entry in entries)
+    names = [entry.name if repeats[entry.name] == 1 else entry.folder_name for entry in entries]
+    loaders = {name: partial(_load, entry) for name, entry in zip(names, entries, strict=True)}
     return Cases(f"The clips are the {len(entries)} pairs of a table.", {**loaders}, inputs)
 
 
@@ -30,18 +30,23 @@ def _load(entry: Entry) -> Case:
         raise InputError(entry.fault)
     if len(entry.request.views) > 2:
         raise InputError("It has several moving views; give each pair a row of its own.")
-    study, files = Study.read(entry.request), entry.files
-    marked = [files[key] for key in ("fixedlandmarks", "movinglandmarks") if key in files]
-    if len(marked) == 1:
+    if len(entry.landmarks) == 1:
         raise InputError("It has landmarks for only one of its views.")
-    truth = read_transform(files["truth"]) if "truth" in files else None
-    start = None if isinstance(study.starts[0], str) and study.starts[0] == "search" else study.starts[0]
+    study = Study.read(entry.request)
     return Case(
         fixed=study.clips[0],
         moving=study.clips[1],
         fixed_mask=study.masks[0],
         moving_mask=study.masks[1],
-        truth=truth,
-        landmarks=read_landmark_pairs(*marked) if marked else None,
-        start=np.eye(4) if isinstance(start, str) else start,
+        truth=read_transform(entry.truth) if entry.truth else None,
+        landmarks=read_landmark_pairs(*entry.landmarks) if entry.landmarks else None,
+        start=_start_matrix(study.starts[0]),
+        fixed_timing=study.timings[0],
+        moving_timing=study.timings[1],
     )
+
+
+def _start_matrix(start: str | Matrix) -> Matrix | None:
+    if not isinstance(start, str):
+        return start
+    return np.eye(4) if start == "current" else None

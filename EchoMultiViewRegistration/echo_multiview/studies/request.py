@@ -7,6 +7,9 @@ from pathlib import Path
 
 from ..core.settings import Settings
 
+CLIP_FORMATS = ("seq.nrrd", "nrrd", "nii.gz", "nii", "mha")
+TIMING_FORM = "BEAT[,ED[,ES]]"
+
 
 @dataclass(frozen=True)
 class ViewFiles:
@@ -15,7 +18,7 @@ class ViewFiles:
     mask_label: str | None = None
     mask_frame: int = 0
     spacing: tuple[float, ...] | None = None
-    timing: tuple[float, ...] | None = None  # frames to a beat, and the frame of end-diastole
+    timing: tuple[float, ...] | None = None  # frames to a beat, then the frames of end-diastole and end-systole
     start: Path | str = "search"
 
 
@@ -27,6 +30,7 @@ class StudyRequest:
     fuse: str | None = None
     resample: bool = False
     include_doubtful: bool = False
+    format: str = CLIP_FORMATS[0]
 
     @property
     def inputs(self) -> list[Path]:
@@ -34,4 +38,7 @@ class StudyRequest:
 
 
 def start_choice(text: str, path: Path | None = None) -> Path | str:
-    return text.lower() if text.lower() in ("search", "current") else path or Path(text).expanduser()
+    """One of the two words, or else a transform file; ``path`` if ``text`` has been located already."""
+    if text.lower() in ("search", "current"):
+        return text.lower()
+    return path or Path(text).expanduser()

@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..files.names import distinct, natural_order
-from ..files.tables import Row, read_table
-from .request import StudyRequest, ViewFiles, start_choice
+from ..files.names import distinct
+from ..files.tables import Row, Table, read_table
+from .columns import CLIP, FIXED, Column, Columns, is_header
+from .request import TIMING_FORM, StudyRequest, ViewFiles, start_choice
 
-_NAME_COLUMNS = ("study", "name", "id")
-_MOVING = re.compile(r"moving\d*")
+SUMMARY_FILE = "summary.csv"
+
+_LONGEST_FOLDER_NAME = 60
+_LONGEST_FRAME_NUMBER = 9  # digits
 _UNSAFE_IN_A_FOLDER_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^(?i:con|prn|aux|nul|com\d|lpt\d)$')
+_FILE_DETAILS = (CLIP, "mask", "start", "landmarks", "truth")
 
 
 @dataclass(frozen=True)
@@ -22,67 +26,124 @@ class Entry:
 
     name: str
     folder_name: str
-    request: StudyRequest | None
-    fault: str
-    files: dict[str, Path]  # every cell, taken as a path
+    files: tuple[Path, ...]  # all that it names
+    request: StudyRequest | None = None
+    fault: str = ""
+    truth: Path | None = None  # of its first moving view
+    landmarks: tuple[Path, ...] = ()  # in the order of the views
 
 
-def read_studies(table: Path, template: StudyRequest, encoding: str) -> list[Entry]:
+@dataclass(frozen=True)
+class Cohort:
+    path: Path
+    entries: list[Entry]
+    unused_columns: list[str]
+    scoring_columns: list[str]  # which only ``evaluate`` and ``experiments`` use
+
+
+def read_studies(path: Path, template: StudyRequest, encoding: str) -> Cohort:
     """``template`` has one view, whose choices hold wherever a row makes none."""
-    rows = read_table(
-        table, lambda names: "fixed" in names and any(map(_MOVING.fullmatch, names)), "fixed and moving", encoding
+    table = read_table(path, is_header, "fixed and moving", encoding)
+    columns = Columns(table, str(path))
+    names = [columns.name(row.cells) or f"study{number}" for number, row in enumerate(table.rows, 1)]
+    folders = distinct(
+        [_UNSAFE_IN_A_FOLDER_NAME.sub("_", name[:_LONGEST_FOLDER_NAME]) for name in names], [SUMMARY_FILE]
     )
-    names = [
-        next((row.cells[key] for key in _NAME_COLUMNS if key in row.cells), f"study{n}")
-        for n, row in enumerate(rows, 1)
+    entries = [
+        _RowReader(path, table, columns, row).entry(name, folder, template)
+        for row, name, folder in zip(table.rows, names, folders, strict=True)
     ]
-    folders = distinct([_UNSAFE_IN_A_FOLDER_NAME.sub("_", name[:60]) for name in names], ["summary.csv"])
-    entries = []
-    for row, name, folder in zip(rows, names, folders, strict=True):
-        # A table made on Windows has backslashes.
-        files = {key: table.absolute().parent / Path(cell.replace("\\", "/")) for key, cell in row.cells.items()}
+    return Cohort(path, entries, columns.unused, columns.headings_of("truth", "landmarks"))
+
+
+@dataclass(frozen=True)
+class _RowReader:
+    source: Path
+    table: Table
+    columns: Columns
+    row: Row
+
+    def entry(self, name: str, folder_name: str, template: StudyRequest) -> Entry:
+        all_views = [Column(FIXED), *self.columns.moving_views]
+        files = tuple(path for view in all_views for detail in _FILE_DETAILS if (path := self._path(view, detail)))
         try:
-            request, fault = replace(template, views=_views(row, files, template.views[0])), ""
+            views = self._given(all_views)
+            request = replace(template, views=tuple(self._view(view, template.views[0]) for view in views))
         except InputError as error:
-            request, fault = None, f"Line {row.line} of '{table}': {error}"
-        entries.append(Entry(name, folder, request, fault, files))
-    return entries
+            return Entry(name, folder_name, files, fault=f"Line {self.row.line} of '{self.source.name}': {error}")
+        landmarks = tuple(path for view in views if (path := self._path(view, "landmarks")))
+        return Entry(name, folder_name, files, request, truth=self._path(views[1], "truth"), landmarks=landmarks)
 
+    def _given(self, all_views: list[Column]) -> list[Column]:
+        """The views that this row has a clip for."""
+        if any(self.row.cells[len(self.table.headings) :]):
+            raise InputError("it has more cells than the header; quote any that holds a separator.")
+        views = [view for view in all_views if self._text(view, CLIP)]
+        if Column(FIXED) not in views:
+            raise InputError("it names no fixed view.")
+        if len(views) == 1:
+            raise InputError("it names no moving view.")
+        for view in all_views:
+            if view not in views and self._text(view, "mask"):
+                raise InputError(f"it has a mask for moving view {view.number or 1}, but no clip.")
+        return views
 
-def _views(row: Row, files: dict[str, Path], defaults: ViewFiles) -> tuple[ViewFiles, ...]:
-    if row.is_too_long:
-        raise InputError("it has more cells than the header; quote any that holds a separator.")
-    moving = sorted(filter(_MOVING.fullmatch, row.cells), key=lambda key: natural_order(Path(key)))
-    if "fixed" not in row.cells or not moving:
-        raise InputError(f"it names no {'moving' if 'fixed' in row.cells else 'fixed'} view.")
-    views = []
-    for column in ["fixed", *moving]:
-        mask, frame, spacing, start = (
-            _column(row, column, detail) for detail in ("mask", "maskframe", "spacing", "start")
+    def _view(self, view: Column, defaults: ViewFiles) -> ViewFiles:
+        start = self._text(view, "start")
+        return ViewFiles(
+            clip=self._located(self._text(view, CLIP)),
+            mask=self._path(view, "mask"),
+            mask_label=self._text(view, "masklabel") or defaults.mask_label,
+            mask_frame=_mask_frame(self._text(view, "maskframe")),
+            spacing=_spacing(self._text(view, "spacing")) or defaults.spacing,
+            timing=_timing(self._text(view, "timing"), self.table.separator),
+            start=start_choice(start, self._located(start)) if start else defaults.start,
         )
-        if frame in row.cells and not row.cells[frame].isdecimal():
-            raise InputError(f"the mask's frame '{row.cells[frame]}' is not a whole number.")
-        start = start if start in row.cells else "start"
-        view = ViewFiles(
-            clip=files[column],
-            mask=files.get(mask),
-            mask_label=row.cells.get("masklabel", defaults.mask_label),
-            mask_frame=int(row.cells.get(frame, 0)),
-            spacing=_spacing(row.cells.get(spacing) or row.cells.get("spacing")) or defaults.spacing,
-            start=start_choice(row.cells[start], files[start]) if start in row.cells else defaults.start,
-        )
-        views.append(view)
-    return tuple(views)
+
+    def _text(self, view: Column, detail: str) -> str:
+        return self.columns.cell(self.row.cells, view, detail)
+
+    def _path(self, view: Column, detail: str) -> Path | None:
+        text = self._text(view, detail)
+        return self._located(text) if text else None
+
+    def _located(self, text: str) -> Path:
+        return self.source.absolute().parent / text.replace("\\", "/")  # a table made on Windows has backslashes
 
 
-def _column(row: Row, view: str, detail: str) -> str:
-    """``moving 2 mask`` and ``moving mask 2`` are one column."""
-    return view + detail if view + detail in row.cells else re.sub(r"(\d*)$", detail + r"\1", view, count=1)
+def _mask_frame(cell: str) -> int:
+    digits = re.sub(r"[.,]0{1,2}$", "", cell) or "0"  # pandas writes 4.0 in a column that has an empty cell
+    if not digits.isdecimal() or len(digits) > _LONGEST_FRAME_NUMBER:
+        raise InputError(f"the mask's frame {cell!r} is not a whole number.")
+    return int(digits)
 
 
-def _spacing(cell: str | None) -> tuple[float, ...] | None:
-    """Values are parted by spaces or x, so a comma is a decimal one."""
+def _spacing(cell: str) -> tuple[float, ...] | None:
+    if not cell:
+        return None
     try:
-        return tuple(float(part.replace(",", ".")) for part in re.split(r"[\sx\u00d7]+", cell)) if cell else None
+        return _decimals(re.split(r",?[\sxX\u00d7]+", cell.removesuffix("mm").strip()))
     except ValueError:
-        raise InputError(f"the spacing '{cell}' is not millimetres such as 0.9 x 1.1 x 0.8.") from None
+        raise InputError(f"the spacing {cell!r} is not millimetres such as 0.9 x 1.1 x 0.8.") from None
+
+
+def _timing(cell: str, separator: str) -> tuple[float, ...] | None:
+    """Values are parted by spaces or, as on the command line, by commas alone."""
+    if not cell:
+        return None
+    parts = re.split(r",?\s+", cell)
+    if len(parts) == 1:
+        parts = cell.split(",")
+        if len(parts) == 2 and separator != "," and "." not in cell:
+            raise InputError(f"the timing {cell!r} could be one number or two; use a decimal point, or a space.")
+    fault = InputError(f"the timing {cell!r} is not {TIMING_FORM} in frames, such as 24 3 11.")
+    if len(parts) > len(TIMING_FORM.split(",")):
+        raise fault
+    try:
+        return _decimals(parts)
+    except ValueError:
+        raise fault from None
+
+
+def _decimals(parts: list[str]) -> tuple[float, ...]:
+    return tuple(float(part.replace(",", ".")) for part in parts)

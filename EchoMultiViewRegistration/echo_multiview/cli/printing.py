@@ -1,0 +1,70 @@
+"""What the commands tell the terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..files.output_folder import Changes
+from ..files.record import FusionRecord, StudyRecord
+from ..review import wording
+from ..studies.batch import Outcome
+from ..studies.table import SUMMARY_FILE, Cohort
+
+
+def print_study(record: StudyRecord, changes: Changes, folder: Path) -> None:
+    first = record.results[0]
+    if first.fixed_rhythm:
+        print(f"{first.fixed_view.name} (fixed): {wording.beats(first.fixed_rhythm)}")
+    for result, files in zip(record.results, record.view_files, strict=True):
+        print(f"{result.name}: {wording.verdict(result)}", *result.notes)
+        if result.moving_rhythm:
+            print(f"  {wording.beats(result.moving_rhythm)}")
+        print(f"  {result.overlap:.0%} overlap, {result.seconds:.2f} s on {result.device}; {_see(folder, files)}")
+    if record.fusion:
+        _print_fusion(record.fusion, folder)
+    for sentence in changes.sentences():
+        print(sentence)
+    for fault in record.faults:
+        print(f"echo-multiview: {fault}", file=sys.stderr)
+
+
+def print_cohort(cohort: Cohort, outcomes: Sequence[Outcome], changes: Changes, folder: Path) -> None:
+    """Only what needs the user's eye."""
+    counts: Counter[str] = Counter()
+    for entry, outcome in zip(cohort.entries, outcomes, strict=True):
+        if outcome.record is None:
+            counts["failed"] += 1
+            print(f"{entry.name}: failed. {outcome.fault}")
+            continue
+        for result in outcome.record.results:
+            counts["reliable" if result.reliable else "doubtful"] += 1
+            if not result.reliable:
+                print(f"{entry.name}, {result.name}: {wording.verdict(result)}", *result.notes)
+        for sentence in (*outcome.record.faults, *outcome.changes.sentences()):
+            print(f"{entry.name}: {sentence}")
+    totals = ", ".join(f"{count} {status}" for status, count in counts.items())
+    print(*changes.sentences(), f"{totals}; see {folder / SUMMARY_FILE}", sep="\n")
+
+
+def print_unused(headings: Sequence[str]) -> None:
+    if headings:
+        print(f"These columns are not used: {', '.join(headings)}.")
+
+
+def _print_fusion(fusion: FusionRecord, folder: Path) -> None:
+    if fusion.field_of_view_gain is None:
+        for note in fusion.notes:
+            print(note)
+        return
+    sentences = [f"Fused: {fusion.field_of_view_gain:.2f} times the field of view."]
+    if fusion.left_out:
+        sentences.append(f"Left out as doubtful: {', '.join(fusion.left_out)}.")
+    print(*sentences, *fusion.notes)
+    print(f"  {_see(folder, fusion.files)}")
+
+
+def _see(folder: Path, files: Sequence[str]) -> str:
+    return "see " + " and ".join(str(folder / name) for name in files if name.endswith(".png"))

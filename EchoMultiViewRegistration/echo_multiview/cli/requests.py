@@ -1,0 +1,71 @@
+"""From parsed arguments to what is asked of a study."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.settings import OPTIONS, Settings
+from ..studies.request import StudyRequest, ViewFiles
+
+_OUTPUT_OPTIONS = ("fuse", "resample", "include_doubtful", "format")
+_NO_MASK = Path("-")
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    return Settings(**{name: value for name, value in vars(arguments).items() if name in OPTIONS})
+
+
+def request_from(arguments: argparse.Namespace) -> StudyRequest:
+    """For ``register``."""
+    count = len(arguments.moving)
+    clips = [arguments.fixed, *arguments.moving]
+    masks = [arguments.fixed_mask, *_for_each(arguments, "moving_mask", count, can_share=False)]
+    mask_frames = [arguments.fixed_mask_frame, *_for_each(arguments, "moving_mask_frame", count, default=0)]
+    spacings = _for_each(arguments, "spacing", count + 1)
+    timings = [arguments.fixed_timing, *_for_each(arguments, "moving_timing", count)]
+    starts = ["search", *_for_each(arguments, "start", count, default="search")]
+    views = [
+        ViewFiles(
+            clip=clip,
+            mask=None if masks[number] == _NO_MASK else masks[number],
+            mask_label=arguments.mask_label,
+            mask_frame=mask_frames[number],
+            spacing=spacings[number],
+            timing=timings[number],
+            start=starts[number],
+        )
+        for number, clip in enumerate(clips)
+    ]
+    return _request(arguments, views)
+
+
+def template_from(arguments: argparse.Namespace) -> StudyRequest:
+    """For the commands that take their views from a table."""
+    start = getattr(arguments, "start", "search")
+    return _request(
+        arguments, [ViewFiles(Path(), mask_label=arguments.mask_label, spacing=arguments.spacing, start=start)]
+    )
+
+
+def _request(arguments: argparse.Namespace, views: list[ViewFiles]) -> StudyRequest:
+    outputs = {name: value for name, value in vars(arguments).items() if name in _OUTPUT_OPTIONS}
+    return StudyRequest(tuple(views), settings_from(arguments), arguments.planar, **outputs)
+
+
+def _for_each(
+    arguments: argparse.Namespace, name: str, views: int, default: Any = None, can_share: bool = True
+) -> list[Any]:
+    """The values of an option that is given once for each view or, if they ``can_share`` it, once for all."""
+    given = getattr(arguments, name)
+    if not given:
+        return [default] * views
+    if len(given) == views:
+        return given
+    if len(given) == 1 and can_share:
+        return given * views
+    raise InputError(
+        f"--{name.replace('_', '-')} is given {len(given)} times for {views} views; give it once for each."
+    )
