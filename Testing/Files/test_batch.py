@@ -184,7 +184,7 @@ def test_a_dask_worker_that_lacks_the_package_is_named(files, tmp_path, capsys):
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         options = ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, *options]
-        worker = subprocess.Popen(command, cwd=tmp_path)  # it joins while the batch waits
+        worker = subprocess.Popen(command, cwd=tmp_path)  # it joins after the jobs have been sent
         try:
             assert main([*cohort(files, tmp_path, 2), "--scheduler", cluster.scheduler_address]) == 2
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import pkgutil
 import signal
 import threading
@@ -92,36 +93,43 @@ def on_cluster(address: str, tell: Callable[[str], object]) -> Runner:
         except (OSError, ValueError):
             raise InputError(f"No Dask scheduler answers at '{address}'.") from None
         with client:
-            _check_scheduler(client)
-            if not _check_workers(client):
-                tell(f"The Dask scheduler at '{address}' has no worker yet; waiting for one.")
-            futures = {client.submit(job, pure=False): number for number, job in jobs.items()}
+            _check_workers(client)
+            futures = {client.submit(pickle.loads, _sealed(job), pure=False): number for number, job in jobs.items()}
+            had_workers = True
             while futures:
                 try:
                     done = distributed.wait(list(futures), _SECONDS_BETWEEN_CHECKS, "FIRST_COMPLETED").done
                 except distributed.TimeoutError:
-                    _check_workers(client)  # one may have joined since
+                    has_workers = bool(client.nthreads())
+                    if had_workers and not has_workers:
+                        tell(f"The Dask scheduler at '{address}' has no worker; waiting for one.")
+                    had_workers = has_workers
                     continue
                 for future in done:
-                    if future.status != "finished":
-                        _check_workers(client)
-                    yield futures.pop(future), future.result() if future.status == "finished" else None
+                    if future.status == "finished":
+                        yield futures.pop(future), future.result()
+                    else:
+                        _check_workers(client)  # the fault may be that of one that joined late
+                        yield futures.pop(future), None
 
     return runner
 
 
-def _check_scheduler(client: Any) -> None:
-    """It unpacks each job, so it needs the package too."""
-    try:
-        client.run_on_scheduler(pkgutil.resolve_name, _PACKAGE)
-    except ImportError:
-        raise InputError(
-            f"The Dask scheduler lacks this package; install echo-multiview {__version__} there."
-        ) from None
+def _sealed(job: Callable[[], Any]) -> bytes:
+    """Bytes that run the job when they are unpickled.
+
+    A worker that cannot unpickle a task drops off the cluster in silence. Sealed like this, the job is opened inside a
+    task that needs only Python's own library, so a missing package is an ordinary error.
+    """
+
+    class RunWhenOpened:
+        def __reduce__(self) -> tuple[Callable[[], Any], tuple[()]]:
+            return job, ()
+
+    return pickle.dumps(RunWhenOpened())
 
 
-def _check_workers(client: Any) -> int:
-    """Returns their number. One that cannot unpack a job never answers, so we ask with Python's own library."""
+def _check_workers(client: Any) -> None:
     versions = client.run(pkgutil.resolve_name, f"{_PACKAGE}:__version__", on_error="return")
     for worker, version in versions.items():
         if isinstance(version, ImportError):
@@ -131,4 +139,3 @@ def _check_workers(client: Any) -> int:
         else:
             continue  # any other error is that of a worker on its way out
         raise InputError(f"The Dask worker at '{worker}' {cause}; install echo-multiview {__version__} there.")
-    return len(versions)
