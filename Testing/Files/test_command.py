@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import nibabel
 import nrrd
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from running import run
 from writers import volume_image, write_4d, write_qlab
 
 from echo_multiview import read_sequence, read_transform, register, write_sequence, write_transform
-from echo_multiview.core.grid import transform_points
+from echo_multiview.core.grid import affine, transform_points
+from echo_multiview.core.rhythm import Beat, Rhythm
 from echo_multiview.core.settings import OPTIONS
+from echo_multiview.review.pictures import overlay_rows
 from echo_multiview.simulation.reposing import random_pose
 from echo_multiview.studies.sample import write_sample
 from shared_data import error
@@ -107,6 +110,33 @@ def test_a_doubtful_view_exits_3_and_is_neither_fused_nor_resampled(among_files,
     assert not (tmp_path / "stranger.resampled.seq.nrrd").exists()
 
 
+def test_the_fused_clip_has_the_format_frames_and_voxels_asked_for(study, among_files, tmp_path):
+    options = "--fuse --no-bend --beat-frames 5 --fused-voxel-size 4 --resample --format nii.gz"
+    assert run("register apical.mha offaxis1.mha", options, "-o", tmp_path) == 0
+    fused = nibabel.load(tmp_path / "fused.nii.gz")
+    assert (fused.shape[3], fused.header.get_zooms()[:3]) == (5, (4, 4, 4))
+    assert nibabel.load(tmp_path / "offaxis1.resampled.nii.gz").shape[:3] == tuple(study[0].clip.grid.size)
+    assert record(tmp_path)["fusion"]["bends_mm"] == [0, 0]
+
+
+def test_the_overlay_shows_the_paired_frame_where_it_had_drifted(study, result):
+    fixed = study[0].clip
+    count = len(fixed.frames)
+    drift = np.array([9.0, -6.0, 3.0])
+    moving = replace(fixed, frames=np.roll(fixed.frames, 4, 0)).moved(affine(shift=drift))
+    steady = Rhythm(np.zeros(count), np.zeros(count), np.zeros((count, 3)), (Beat(1, 5),))
+    paired = replace(
+        result,
+        moving_to_fixed=np.eye(4),
+        frame_pairing=np.roll(np.eye(count), 4, 1),
+        fixed_rhythm=steady,
+        moving_rhythm=replace(steady, drift=np.tile(drift, (count, 1))),
+    )
+    before, after = overlay_rows(fixed, moving, paired)
+    assert "frames 1 and 5" in before.caption
+    assert np.ptp(after.tiles, axis=-1).max() < 0.01 < 0.3 < np.ptp(before.tiles, axis=-1).max()  # grey, and coloured
+
+
 def test_inputs_with_one_name_do_not_collide(among_files, tmp_path):
     for folder, name in (("a", "offaxis1"), ("b", "parasternal")):
         (tmp_path / folder).mkdir()
@@ -152,6 +182,8 @@ def test_no_patient_detail_reaches_an_output(study, tmp_path, capsys):
         (["still.mha", "--fixed-mask", "blank.mha"], "blank.mha' is empty"),
         (["still.mha", "still.mha", "--moving-mask", "still.mha"], "once for each"),
         (["still.mha", "--gamma", "7"], "gamma must be"),
+        (["still.mha", "--beat-frames", "20"], "only with --fuse"),
+        (["still.mha", "--fuse", "--fused-voxel-size", "0"], "voxel size must be"),
         (["still.mha", "--spacing", "0"], "spacing must be"),
         (["still.mha", "-o", "junk.mha"], "Cannot write into 'junk.mha'"),
     ],

@@ -21,6 +21,7 @@ from echo_multiview import (
 )
 from echo_multiview.core.grid import affine
 from echo_multiview.core.identity import ViewIdentity
+from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.rhythm import Beat, Rhythm
 from echo_multiview.core.timing import Timing
 from echo_multiview.review import pictures
@@ -41,6 +42,9 @@ class StandInFusion:
         self.left_out = [result.name for result in results if not result.reliable]
         self.field_of_view_gain = 1.5
         self.notes = ()
+        self.frame_times = None
+        self.bends_mm = [0.0] * len(self.view_names)
+        self.mappings = [ViewMapping.steady(np.eye(4), np.eye(FRAMES))]
 
     def frames(self):
         for frame in self.fixed.frames:

@@ -125,6 +125,7 @@ def test_ambiguous_tables(read, text, cause):
         ("timing", "12,5", "one number or two"),
         ("timing", "1 2 3 4", "is not BEAT"),
         ("mask frame", "ED", "not a whole number"),
+        ("spacing", "NaN", "not millimetres"),
         ("spacing", "fine", "not millimetres"),
         ("moving 2;moving 2 mask", ";m", "but no clip"),
     ],

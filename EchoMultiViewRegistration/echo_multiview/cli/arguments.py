@@ -132,6 +132,16 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
         metavar="MODE",
         help="Write the fused clip. MODE is one of %(choices)s. Default: %(const)s.",
     )
+    group.add_argument("--no-bend", action="store_true", help="Fuse without bending each view onto the fixed one.")
+    group.add_argument(
+        "--beat-frames", type=int, metavar="N", help="Fuse into one beat of N frames. Default: the fixed view's frames."
+    )
+    group.add_argument(
+        "--fused-voxel-size",
+        type=float,
+        metavar="MM",
+        help="Fuse into cubes this wide. Default: the fixed view's voxels.",
+    )
     group.add_argument("--resample", action="store_true", help="Write each moving clip on the fixed view's grid.")
     group.add_argument("--include-doubtful", action="store_true", help="Fuse and resample doubtful views too.")
     group.add_argument(

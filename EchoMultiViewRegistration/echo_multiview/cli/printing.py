@@ -60,8 +60,11 @@ def _print_fusion(fusion: FusionRecord, folder: Path) -> None:
             print(note)
         return
     sentences = [f"Fused: {fusion.field_of_view_gain:.2f} times the field of view."]
+    bends = [f"{name} by {bend:.1f} mm" for name, bend in zip(fusion.views, fusion.bends_mm, strict=True) if bend]
+    if bends:
+        sentences.append(f"Bent: {', '.join(bends)}.")
     if fusion.left_out:
-        sentences.append(f"Left out as doubtful: {', '.join(fusion.left_out)}.")
+        sentences.append(f"Left out: {', '.join(fusion.left_out)}.")
     print(*sentences, *fusion.notes)
     print(f"  {_see(folder, fusion.files)}")
 

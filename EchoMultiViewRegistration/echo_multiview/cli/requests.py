@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.settings import OPTIONS, Settings
-from ..studies.request import StudyRequest, ViewFiles
+from ..studies.request import FusionOptions, StudyRequest, ViewFiles
 
 _OUTPUT_OPTIONS = ("fuse", "resample", "include_doubtful", "format")
 _NO_MASK = Path("-")
@@ -52,7 +53,20 @@ def template_from(arguments: argparse.Namespace) -> StudyRequest:
 
 def _request(arguments: argparse.Namespace, views: list[ViewFiles]) -> StudyRequest:
     outputs = {name: value for name, value in vars(arguments).items() if name in _OUTPUT_OPTIONS}
+    if "fuse" in outputs:
+        outputs["fusion_options"] = _fusion_options(arguments)
     return StudyRequest(tuple(views), settings_from(arguments), arguments.planar, **outputs)
+
+
+def _fusion_options(arguments: argparse.Namespace) -> FusionOptions:
+    options = FusionOptions(not arguments.no_bend, arguments.beat_frames, arguments.fused_voxel_size)
+    if options != FusionOptions():
+        if not arguments.fuse:
+            raise InputError("--no-bend, --beat-frames and --fused-voxel-size apply only with --fuse.")
+        from ..fusion.fusion import check_fusion_options  # needs torch, but saves a whole batch from failing
+
+        check_fusion_options(arguments.fuse, **asdict(options))
+    return options
 
 
 def _for_each(

@@ -24,6 +24,7 @@ class FusionRecord:
     views: Sequence[str] = ()
     left_out: Sequence[str] = ()
     field_of_view_gain: float | None = None
+    bends_mm: Sequence[float] = ()  # in the order of the views
     notes: Sequence[str] = ()
     files: Sequence[str] = ()
 

@@ -13,16 +13,26 @@ from ..core.grid import Floats
 from ..core.result import Result
 from ..core.rhythm import Rhythm
 from . import wording
+from .pictures import BACKGROUND
 
 # In pixels. Pillow draws jagged lines, so the plot is drawn larger and then reduced.
 _ENLARGEMENT = 2
-_WIDTH, _HEIGHT, _LEFT, _RIGHT = 948, 470, 100, 30
-_CURVE_HEIGHT, _FIXED_TOP, _MOVING_TOP = 100, 44, 298
-_AXIS_GAP, _TEXT_GAP, _DOT_RADIUS = 12, 11, 3.5
-_MOST_TICKS, _LONGEST_TITLE = 20, 120
+_WIDTH, _HEIGHT = 948, 480
+_LEFT, _RIGHT = 100, 30
+_FIXED_TOP, _MOVING_TOP = 44, 308
+_CURVE_HEIGHT = 100
+_AXIS_GAP = 17
+_TEXT_GAP = 12
+_DOT_RADIUS = 3.5
+_FONT_SIZE = 14
+_MOST_TICKS = 20
+_LONGEST_TITLE = 120  # letters
 
-_BACKGROUND, _GRID, _TEXT = (24, 24, 28), (62, 62, 70), (200, 200, 205)
-_FIXED, _MOVING, _UNPAIRED = (80, 220, 100), (235, 105, 235), (255, 165, 0)
+_GRID = (62, 62, 70)
+_TEXT = (200, 200, 205)
+_FIXED = (80, 220, 100)
+_MOVING = (235, 105, 235)
+_UNPAIRED = (255, 165, 0)
 _FAINTEST_LINK, _STRONGEST_LINK = 70, 210  # opacity, of 255
 
 Colour = tuple[int, ...]
@@ -58,9 +68,9 @@ class _Canvas:
     """Takes the pixels of the finished plot."""
 
     def __init__(self) -> None:
-        self.image = Image.new("RGB", (_WIDTH * _ENLARGEMENT, _HEIGHT * _ENLARGEMENT), _BACKGROUND)
+        self.image = Image.new("RGB", (_WIDTH * _ENLARGEMENT, _HEIGHT * _ENLARGEMENT), BACKGROUND)
         self._draw = ImageDraw.Draw(self.image, "RGBA")
-        self._font = ImageFont.load_default(14 * _ENLARGEMENT)
+        self._font = ImageFont.load_default(_FONT_SIZE * _ENLARGEMENT)
 
     def line(self, points: Sequence[tuple[float, float]], colour: Colour, width: int = 1) -> None:
         self._draw.line([(x * _ENLARGEMENT, y * _ENLARGEMENT) for x, y in points], colour, width * _ENLARGEMENT)

@@ -23,8 +23,12 @@ from . import wording
 GREEN = np.array([0, 1.0, 0])
 MAGENTA = np.array([1.0, 0, 1.0])
 _GAINED = np.array([1.0, 0.7, 0.15])
-_BACKGROUND = (24, 24, 28)
-_TILE, _MARGIN, _LINE, _FONT_SIZE, _LETTER_WIDTH = 300, 12, 22, 16, 9  # pixels
+BACKGROUND = (24, 24, 28)
+_TILE = 300  # pixels, as are the next four
+_MARGIN = 12
+_LINE = 22
+_FONT_SIZE = 16
+_LETTER_WIDTH = 9
 _TILE_OVER_GRID = 1.04  # leaves a rim
 _PLANES = ((0, 2), (1, 2), (0, 1))  # the grid's axes that run across and down
 
@@ -129,7 +133,7 @@ def draw_sheet(heading: str, rows: Sequence[Row], colour: str = "white") -> Imag
     width = _MARGIN + max(2, *(len(row.tiles) for row in rows)) * (_TILE + _MARGIN)
     lines = [line for part in heading.splitlines() for line in textwrap.wrap(part, width // _LETTER_WIDTH)]
     top = _MARGIN + len(lines) * _LINE
-    sheet = Image.new("RGB", (width, top + len(rows) * (_TILE + _LINE + _MARGIN) + _MARGIN), _BACKGROUND)
+    sheet = Image.new("RGB", (width, top + len(rows) * (_TILE + _LINE + _MARGIN) + _MARGIN), BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     font = ImageFont.load_default(_FONT_SIZE)
     for number, line in enumerate(lines):

@@ -154,21 +154,32 @@ def _write_fusion(
 ) -> FusionRecord:
     fixed = clips[0]
     mode = str(request.fuse)
-    fusion = Fusion(clips, results, mode, request.include_doubtful, device, progress)
-    end_diastole = shown_frame(fixed, results[0])
+    fusion = Fusion(clips, results, mode, request.include_doubtful, device, progress, **asdict(request.fusion_options))
+    if len(fusion.view_names) == 1:
+        return FusionRecord(mode, left_out=fusion.left_out, notes=[*fusion.notes, "That leaves nothing to fuse."])
+    fixed_frame = shown_frame(fixed, results[0])
+    fused_frame = int(fusion.mappings[0].frame_pairing[:, fixed_frame].argmax())
     shown = []
 
     def frames() -> Iterator[NDArray[Any]]:
         for number, frame in enumerate(fusion.frames()):
-            if number == end_diastole:
+            if number == fused_frame:
                 shown.append(Clip(frame[None], fusion.grid))
             yield frame
 
     with drafts.group() as names:
-        write_frames(frames(), fusion.grid, drafts.add(_fused_file(request)), fixed.frame_times, fixed.time_unit)
+        write_frames(frames(), fusion.grid, drafts.add(_fused_file(request)), fusion.frame_times, fixed.time_unit)
         picture = draw_fusion(fixed, shown[0], results[0], fusion.field_of_view_gain)
         picture.save(drafts.add(FIELD_OF_VIEW_FILE), compress_level=_QUICK_PNG)
-    return FusionRecord(mode, fusion.view_names, fusion.left_out, fusion.field_of_view_gain, files=names)
+    return FusionRecord(
+        mode=mode,
+        views=fusion.view_names,
+        left_out=fusion.left_out,
+        field_of_view_gain=fusion.field_of_view_gain,
+        bends_mm=fusion.bends_mm,
+        notes=fusion.notes,
+        files=names,
+    )
 
 
 def _cause(error: Exception) -> str:

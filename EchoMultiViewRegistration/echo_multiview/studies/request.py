@@ -23,11 +23,21 @@ class ViewFiles:
 
 
 @dataclass(frozen=True)
+class FusionOptions:
+    """As ``fuse`` takes them."""
+
+    bend: bool = True
+    beat_frames: int | None = None
+    voxel_size: float | None = None
+
+
+@dataclass(frozen=True)
 class StudyRequest:
     views: tuple[ViewFiles, ...]  # the fixed one first
     settings: Settings = field(default_factory=Settings)
     planar: bool = False
-    fuse: str | None = None
+    fuse: str | None = None  # the mode
+    fusion_options: FusionOptions = field(default_factory=FusionOptions)
     resample: bool = False
     include_doubtful: bool = False
     format: str = CLIP_FORMATS[0]

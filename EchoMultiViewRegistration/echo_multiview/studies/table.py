@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -146,4 +147,7 @@ def _timing(cell: str, separator: str) -> tuple[float, ...] | None:
 
 
 def _decimals(parts: list[str]) -> tuple[float, ...]:
-    return tuple(float(part.replace(",", ".")) for part in parts)
+    numbers = tuple(float(part.replace(",", ".")) for part in parts)
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError(parts)
+    return numbers
