@@ -23,9 +23,9 @@ from ..preparation.working_images import WorkingImage
 from ..registration.spline_fit import Resolution, Term, fit_spline
 
 _FITTED_FRAMES = 16
-_MOTION_COMPONENTS = 3
-_BRIGHTNESS_WEIGHT = 0.5  # beside that of the motion
-_BEND = Settings(control_spacing=20.0, bending_weight=1.0)
+_MOTION_COMPONENTS = 2
+_BRIGHTNESS_WEIGHT = 0.05  # beside the motion's; a wall's brightest line depends on the beam's angle
+_BEND = Settings(control_spacing=20.0, bending_weight=1.5)
 _BEND_RESOLUTIONS = (Resolution(2, sigma=3.0, skip=3, steps=3), Resolution(1, sigma=1.5, skip=2, steps=4))
 _NO_BEND = 0.01  # mm
 

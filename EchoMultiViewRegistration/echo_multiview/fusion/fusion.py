@@ -221,7 +221,9 @@ class Fusion:
 
     def _groups(self, output_bytes: int) -> Iterator[tuple[slice, Progress]]:
         tabled = self._sources[1:] if self.grid.shares_lattice(self._sources[0].grid) else self._sources
-        groups = frame_groups(self.frame_count, output_bytes + sum(map(table_bytes, tabled)))
+        groups = frame_groups(
+            self.frame_count, output_bytes + sum(table_bytes(source, self.dtype.itemsize == 1) for source in tabled)
+        )
         for number, group in enumerate(groups):
             yield group, self._progress.part(0.45, 1).item(number, len(groups), "Fusing")
 

@@ -82,8 +82,7 @@ class Carrier:
         self._bend_reach = 0.0 if mapping.bend is None else np.linalg.norm(mapping.bend.coefficients, axis=0).max()
         self._table = None
         if mapping.bend is not None or not _is_on_voxels(self._in_source):
-            precision = torch.half if for_bytes and source.frames.itemsize == 1 else torch.float
-            like = torch.empty(0, dtype=precision, device=source.device)
+            like = torch.empty(0, dtype=_precision(source, for_bytes), device=source.device)
             self._table = SectorTable(self._frames.sector, self._read, self._frames.count, like)
 
     def patch(self, box: Box) -> Patch | None:
@@ -135,6 +134,10 @@ def _is_on_voxels(in_indices: Grid) -> bool:
     return np.allclose(in_indices.corners, upright.corners, 0, _ROUNDING_IN_A_PLACE)
 
 
+def _precision(source: Source, for_bytes: bool) -> torch.dtype:
+    return torch.half if for_bytes and source.frames.itemsize == 1 else torch.float
+
+
 def frame_groups(frame_count: int, bytes_each: float) -> list[slice]:
     """The frames, in groups that are carried together."""
     group_count = min(frame_count, int(np.ceil(frame_count * bytes_each / _BYTES_AT_ONCE)) or 1)
@@ -142,9 +145,9 @@ def frame_groups(frame_count: int, bytes_each: float) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
-def table_bytes(source: Source) -> int:
+def table_bytes(source: Source, for_bytes: bool = False) -> int:
     """About what a ``Carrier`` takes for each frame."""
-    return int(np.count_nonzero(source.sector)) * (2 if source.frames.itemsize == 1 else 4) * 9 // 8
+    return int(np.count_nonzero(source.sector)) * _precision(source, for_bytes).itemsize * 9 // 8
 
 
 def carry_frames(clip: Clip, mapping: ViewMapping, grid: Grid, interpolation: str = "linear") -> Iterator[NDArray[Any]]:
@@ -178,7 +181,7 @@ def resample_frames(clip: Clip, grid: Grid) -> Iterator[NDArray[Any]]:
 def _linear_frames(source: Source, mapping: ViewMapping, grid: Grid) -> Iterator[NDArray[Any]]:
     dtype, padding = source.frames.dtype, source.statistics.padding
     for group in frame_groups(len(mapping.frame_pairing), table_bytes(source) + grid.size.prod() * dtype.itemsize):
-        carrier = Carrier(source, mapping, grid, group, for_bytes=True)
+        carrier = Carrier(source, mapping, grid, group)
         frames = np.full((group.stop - group.start, *grid.shape), padding, dtype)
         for box in tiles(grid, CPU):
             if patch := carrier.patch(box):
