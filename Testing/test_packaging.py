@@ -87,44 +87,49 @@ def test_nothing_is_imported_before_it_is_needed(statement, unwanted):
     assert run(sys.executable, "-c", script, cwd=MODULE).splitlines()[-1] == "[]"
 
 
-# A module may import from its own layer and those above it in this list.
-LAYERS = [
-    "errors methods progress grid poses timing limits labels clip settings deformation result inputs",
-    "tensors devices sampler filters sector statistics features view images correlation search pair resampling splines",
-    "evidence verdict matching placement",
-    "optimizers",
-    "metrics nonrigid",
-    "climb",
-    "registration fusion evaluation simulation pictures",
-    "files",
-    "commands",
-    "research",
-    "arguments cli __main__ __init__",
-]
-
-
 def imports_of(path):
+    """The modules that a file imports. In ``from a import b``, b counts if it is a module itself."""
     package = path.relative_to(MODULE).parts[:-1]
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) + 1 - node.level] if node.level else ()
-            yield ".".join([*base, *filter(None, [node.module])])
+            parent = [*base, *(node.module.split(".") if node.module else ())]
+            for alias in node.names:
+                place = MODULE.joinpath(*parent, alias.name)
+                is_module = place.is_dir() or place.with_suffix(".py").exists()
+                yield ".".join([*parent, alias.name] if is_module else parent)
+
+
+def layers():
+    """The engine's folders, lowest first, as the manual lists them."""
+    return re.findall(r"^    (\w+)/ ", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+
+
+def test_every_module_of_the_engine_lies_in_a_layer():
+    entries = {path.relative_to(ENGINE).parts[0] for path in ENGINE.rglob("*.py")}
+    assert entries == {*layers(), "__init__.py", "__main__.py"}
 
 
 def test_imports_run_one_way():
-    layer_of = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
-    for path in ENGINE.rglob("*.py"):
-        own = layer_of[path.relative_to(ENGINE).parts[0].removesuffix(".py")]
-        for name in imports_of(path):
-            assert not re.match("slicer|vtk|qt|ctk|PySide|EchoMultiView", name), f"{path} imports {name}"
-            if name.startswith("echo_multiview."):
-                assert layer_of[name.split(".")[1]] <= own, f"{path} imports {name}"
+    order = layers()
+    for number, layer in enumerate(order):
+        for path in (ENGINE / layer).rglob("*.py"):
+            for name in imports_of(path):
+                assert not re.match("slicer|vtk|qt|ctk|PySide|EchoMultiView", name), f"{path} imports {name}"
+                assert layer != "core" or not name.startswith("torch"), f"{path} imports {name}"
+                if name.startswith("echo_multiview."):
+                    assert name.split(".")[1] in order[: number + 1], f"{path} imports {name}"
     for path in (MODULE / "EchoMultiViewRegistrationLib").glob("*.py"):
-        assert not [name for name in imports_of(path) if re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name)], (
-            path
-        )
+        for name in imports_of(path):
+            assert not re.match(r"qt|ctk|EchoMultiViewRegistrationLib\.ui", name), f"{path} imports {name}"
+
+
+def test_a_module_imported_from_its_package_is_seen():
+    assert "EchoMultiViewRegistrationLib.dependencies" in imports_of(
+        MODULE / "EchoMultiViewRegistrationLib/ui/panel.py"
+    )
 
 
 def test_no_imports_go_round_in_a_circle():
@@ -132,4 +137,4 @@ def test_no_imports_go_round_in_a_circle():
         ".".join(path.relative_to(MODULE).with_suffix("").parts): {*imports_of(path)} for path in MODULE.rglob("*.py")
     }
     order = [*graphlib.TopologicalSorter(graph).static_order()]  # raises on a cycle
-    assert order.index("echo_multiview.sampler") < order.index("echo_multiview.registration")
+    assert order.index("echo_multiview.numerics.sampler") < order.index("echo_multiview.registration.register")

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -171,7 +172,7 @@ def test_progress_rises_to_one_and_can_cancel(study):
 
 
 def test_a_failing_gpu_hands_the_job_to_the_cpu(study, result, monkeypatch):
-    real_run = registration._run
+    real_run = registration.register_study
 
     def run(inputs, settings, device, progress):
         if device.type == "cuda":
@@ -179,13 +180,24 @@ def test_a_failing_gpu_hands_the_job_to_the_cpu(study, result, monkeypatch):
         return real_run(inputs, settings, device, progress)
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(registration, "_run", run)
+    monkeypatch.setattr(registration, "register_study", run)
     fallen = register(study[0].clip, study[1].clip)
     assert (fallen.device, fallen.notes) == (
         "cpu",
         ("The GPU failed (CUDA out of memory), so the job ran on the CPU.",),
     )
     assert np.array_equal(fallen.moving_to_fixed, result.moving_to_fixed)
+
+
+def test_an_error_of_ours_is_not_blamed_on_the_gpu(study, monkeypatch):
+    def run(inputs, settings, device, progress):
+        raise RuntimeError("Expected all tensors to be on the same device, but found cuda:0 and cpu")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(registration, "register_study", Mock(side_effect=run))
+    with pytest.raises(RuntimeError, match="same device"):
+        register(study[0].clip, study[1].clip)
+    registration.register_study.assert_called_once()
 
 
 @pytest.mark.parametrize(
@@ -201,6 +213,10 @@ def test_a_failing_gpu_hands_the_job_to_the_cpu(study, result, monkeypatch):
         ({"start": np.eye(3)}, "4x4"),
         ({"metric": "mask-ncc"}, "needs masks of 'apical' and 'offaxis1'"),
         ({"fixed_mask": "lv.nrrd"}, "must be a Mask"),
+        ({"moving_timing": "12,0"}, "must be Timing"),
+        ({"moving_timing": ("twelve", 0)}, "is impossible"),
+        ({"moving_timing": (12, 3, 15)}, "end-systole at 15 is impossible"),
+        ({"start": [[1, 0], [0]]}, "4x4"),
     ],
 )
 def test_bad_choices_are_named(study, keywords, message):

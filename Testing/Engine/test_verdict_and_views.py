@@ -7,7 +7,7 @@ import hard_cases
 from echo_multiview import register, register_views
 from echo_multiview.core.grid import affine
 from echo_multiview.core.poses import from_euler
-from echo_multiview.registration import register as registration
+from echo_multiview.preparation import view as preparation
 from echo_multiview.registration.verdict.evidence import Evidence
 from echo_multiview.registration.verdict.rule import doubt
 from shared_data import error
@@ -62,9 +62,21 @@ def test_a_view_that_misses_the_fixed_one_is_placed_through_its_neighbour(study,
     assert error(study[0], study[2], far.moving_to_fixed).tre < 4
 
 
+@pytest.mark.parametrize("method", ["auto", "pca"])
+def test_a_right_start_holds_for_a_view_that_meets_only_its_neighbour(study, method):
+    fixed, moving = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(1))
+    starts = [view.true_pose(study[0]) for view in (study[2], study[1])]
+    far, _ = register_views([fixed.clip, moving.clip, study[1].clip], method=method, start=starts)
+    assert (far.placed_through, far.reliable) == ("offaxis1", True)
+    assert error(study[0], study[2], far.moving_to_fixed).tre < 4
+    np.testing.assert_allclose(far.before, starts[0], atol=1e-6)
+
+
 def test_each_view_is_prepared_once(study, monkeypatch):
-    prepared, real = [], registration.View
-    monkeypatch.setattr(registration, "View", lambda clip, *rest: prepared.append(clip.name) or real(clip, *rest))
+    prepared, real = [], preparation.reduce_clip
+    monkeypatch.setattr(
+        preparation, "reduce_clip", lambda first, *rest: prepared.append(first.clip.name) or real(first, *rest)
+    )
     register_views([view.clip for view in study])
     assert prepared == ["apical", "offaxis1", "parasternal"]
 

@@ -158,6 +158,10 @@ class Grid:
         """The eight outermost voxel centres."""
         return transform_points(self.index_to_world, np.array([*itertools.product((0, 1), repeat=3)]) * (self.size - 1))
 
+    def in_voxels(self, vectors: Floats) -> Floats:
+        """Displacements (..., 3) in millimetres, as steps along i, j and k."""
+        return vectors @ np.linalg.inv(self.index_to_world[:3, :3]).T
+
     def matches(self, other: Grid) -> bool:
         """Whether the two differ by no more than rounding."""
         tolerance = _ROUNDING_IN_A_POSITION * self.spacing.min()

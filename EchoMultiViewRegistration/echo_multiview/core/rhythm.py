@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .grid import Floats, Matrix
+from .timing import beats_between
+
+END_SYSTOLE = 0.5  # its phase
+_SMALLEST_STEP = 0.04  # of contraction between two frames; less is noise
 
 
 @dataclass(frozen=True)
@@ -26,3 +32,21 @@ class Rhythm:
 
     def moved(self, matrix: Matrix) -> Rhythm:
         return replace(self, drift=self.drift @ matrix[:3, :3].T)
+
+
+def blend_between_frames(pairing: Floats, fixed: Rhythm, moving: Rhythm) -> Floats:
+    """Share each weight with the frame before or after, where the fixed frame's contraction lies between the two."""
+    rows, nearest = np.nonzero(pairing)
+    neighbours = (nearest + np.array([[-1], [1]])).clip(0, pairing.shape[1] - 1)  # (2, pairs)
+    shortfall = fixed.contraction[rows] - moving.contraction[nearest]
+    steps = moving.contraction[neighbours] - moving.contraction[nearest]
+    parts = np.divide(shortfall, steps, out=np.zeros(steps.shape), where=abs(steps) > _SMALLEST_STEP)
+    parts[~(parts > 0) | (parts > 1)] = 0
+    # At a turning point both neighbours bracket it. The one nearer in phase moves the same way.
+    phase_gaps = np.where(parts > 0, beats_between(moving.phases[neighbours], fixed.phases[rows]), np.inf)
+    side, pairs = phase_gaps.argmin(0), np.arange(len(rows))
+    shared = pairing[rows, nearest] * parts[side, pairs]
+    blended = pairing.copy()
+    blended[rows, nearest] -= shared
+    np.add.at(blended, (rows, neighbours[side, pairs]), shared)
+    return blended

@@ -79,7 +79,7 @@ class Settings:
     align_time: bool = _switch(True, "Align in time",
         "Find each clip's beat from its images. Off, every clip is one beat that starts at end-diastole.")
     time_interpolation: str = _choice("nearest", ("nearest", "smooth"), "Between frames",
-        "Show a phase by the nearest frame, as the first paper does, or by a blend of the two around it.")
+        "Show a phase by the nearest frame, as Peressutti et al. do, or by a blend of the two around it.")
 
     voxel_size: float = _number(2.0, (0.5, 8.0), "mm", "Working voxel",
         "That the frames are smoothed onto, in an adult heart; never finer than the clip's own.", "pca", "ncc", "ssd")
@@ -134,7 +134,7 @@ class Settings:
         return self.optimizer or METHODS[self.method][1]
 
     def metric_name(self, with_masks: bool = False) -> str:
-        """The methods of the second paper align the masks when they have a pair of them."""
+        """The methods of Uruththirakodeeswaran et al. align the masks when they have a pair of them."""
         return self.metric or ("mask-ncc" if with_masks and self.method in _BOUNDED else METHODS[self.method][0])
 
     def uses(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The first paper's metric landscape: each metric over two shifts and an angle, on a 2D+t pair."""
+"""The metric landscape of Peressutti et al.: each metric over two shifts and an angle, on a 2D+t pair."""
 
 from __future__ import annotations
 
@@ -7,17 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.clip import Clip
-from ..core.grid import Floats, Grid, Matrix, affine, transform_points
+from ..core.grid import Floats, Grid, Matrix, MovingToFixed, affine, transform_points
 from ..core.methods import METRICS, load
 from ..core.poses import from_euler
 from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import Settings
-from ..numerics.tensors import CPU
 from ..preparation.carrying import resample_frames
-from ..preparation.statistics import common_scale, inspect_clip
-from ..preparation.view import View
-from ..registration.pair import Pair
+from ..preparation.view import prepare_views
+from ..registration.pairing.pairing import paired_as_in
 
 STEPS = np.arange(-30.0, 31, 5)  # mm and degrees
 TRUE_POSE = (20.0, 0.0, 0.0)
@@ -47,14 +45,11 @@ def landscape(fixed: Clip, moving: Clip, result: Result, truth: Matrix | None = 
     clips = [replace(clip, frames=np.stack([*resample_frames(clip, plane)]), grid=flat) for clip in (fixed, aligned)]
     clips[1] = clips[1].moved(affine(shift=np.negative(TRUE_POSE)))
 
-    inspected = [inspect_clip(clip) for clip in clips]
-    first, second = (
-        View(clip, each, common_scale(inspected), CPU) for clip, each in zip(clips, inspected, strict=True)
-    )
-    pair = Pair(first, second, result.fixed_timing, result.moving_timing)
+    pair = paired_as_in(result, *prepare_views(clips))
     parameters = np.zeros((len(STEPS) ** 3, 6))
     parameters[:, [3, 4, 2]] = np.stack(np.meshgrid(STEPS, STEPS, STEPS, indexing="ij"), -1).reshape(-1, 3)
-    poses, landscapes = pair.to_pose(from_euler(parameters)), {}
+    poses = pair.to_local(MovingToFixed(from_euler(parameters)))
+    landscapes = {}
     for name, settings in _METRICS.items():
         costs = load(METRICS[settings.metric_name()])(pair, settings, Progress()).costs(poses, 0.5)
         costs = np.where(np.isfinite(costs), costs, np.nan).reshape(len(STEPS), len(STEPS), -1)

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from ..core.clip import Clip, Mask
 from ..core.deformation import Deformation
-from ..core.grid import Floats, Matrix, transform_points
+from ..core.grid import Floats, Matrix, MovingToFixed, transform_points
 from ..core.poses import degrees_between
 from ..core.progress import Progress
 from ..core.result import Result
-from ..core.timing import beats_between, nearest_frame
 from ..numerics.sampler import Sampler, voxel_points
-from ..numerics.tensors import CPU
-from ..preparation.statistics import common_scale, inspect_clip
-from ..preparation.view import View
+from ..preparation.statistics import inspect_clip
+from ..preparation.view import prepare_views
 from ..preparation.working_images import frames_image
-from ..registration.pair import Pair
+from ..registration.dice import carry, dice
+from ..registration.pairing.paired_views import PairedViews
+from ..registration.pairing.pairing import paired_as_in
 
 FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
 _MOST_POINTS = 30_000
@@ -39,7 +39,7 @@ class PoseError:
 
     @property
     def failed_at_centre(self) -> bool:
-        """The first paper's rule, which takes the translation in place of the TRE."""
+        """Peressutti et al.'s rule, which takes the translation in place of the TRE."""
         return self.translation > FAILURE_MM or self.rotation > FAILURE_DEGREES
 
 
@@ -70,7 +70,7 @@ def landmark_error(fixed: Floats, moving: Floats, moving_to_fixed: Matrix) -> fl
 
 @dataclass(frozen=True)
 class Similarity:
-    """Of one frame. ``ncc`` is the second paper's: squared, on the smoothed frames as they are, over the overlap."""
+    """Of one frame. As in Uruththirakodeeswaran et al., ``ncc`` is squared, of smoothed frames, over the overlap."""
 
     ncc: float
     dice: float | None  # where both views see
@@ -100,26 +100,18 @@ class Evaluator:
         fixed_mask: Mask | None = None,
         moving_mask: Mask | None = None,
     ) -> None:
-        self._truth, self._landmarks = None if truth is None else KnownPose(fixed, moving, truth), landmarks
-        inspected = [inspect_clip(fixed), inspect_clip(moving)]
-        self._views = [
-            View(clip, statistics, common_scale(inspected), CPU, mask=mask)
-            for clip, statistics, mask in zip((fixed, moving), inspected, (fixed_mask, moving_mask), strict=True)
-        ]
+        self._truth = None if truth is None else KnownPose(fixed, moving, truth)
+        self._landmarks = landmarks
+        masks = [fixed_mask and fixed_mask.for_clip(fixed), moving_mask and moving_mask.for_clip(moving)]
+        self._fixed, self._moving = prepare_views([fixed, moving], masks=masks)
         self._known: dict[Hashable, Similarity] = {}  # every method has the same "before", and paths repeat poses
-        self._images: dict[tuple[int, int], tuple[Tensor, Tensor, Sampler]] = {}
+        self._images: dict[Hashable, tuple[Tensor, Tensor, Sampler]] = {}
 
     def __call__(self, result: Result, one_frame: bool = False) -> Evaluation:
         """``one_frame`` scores end-diastole alone, which makes a rigid result comparable with one bent only there."""
-        pair = Pair(self._views[0], self._views[1], result.fixed_timing, result.moving_timing)
+        pair = paired_as_in(result, self._fixed, self._moving)
         before, after = result.before, result.moving_to_fixed
-        phases = pair.fixed_timing.phase(pair.fixed.frame_positions)
-        drawn = [
-            frame
-            for frame in np.argsort(beats_between(phases, 0), kind="stable").tolist()
-            if pair.drawings_at(phases[frame])
-        ]
-        frames = drawn or [nearest_frame(pair.fixed.frame_positions, pair.fixed_timing, 0.0)]
+        frames = [*pair.drawn_pairs] or [pair.pairing.end_diastole]
         if one_frame:
             frames = frames[:1]
         elif result.deformations:
@@ -137,28 +129,39 @@ class Evaluator:
             [self._compare(pair, frames[0], matrix) for matrix in (before, *result.pose_history)],
         )
 
-    def _compare(self, pair: Pair, frame: int, matrix: Matrix, deformation: Deformation | None = None) -> Similarity:
+    def _compare(
+        self, pair: PairedViews, frame: int, matrix: MovingToFixed, deformation: Deformation | None = None
+    ) -> Similarity:
+        drawn = pair.drawn_pairs.get(frame)
+        frames = frame, int(pair.pairing.weights[frame].argmax()) if drawn is None else drawn
         if deformation is not None:
-            return self._measure(pair, frame, matrix, deformation)
-        key = pair.fixed_timing, pair.moving_timing, frame, matrix.tobytes()
+            return self._measure(pair, frames, matrix, deformation)
+        key = frames, pair.pairing.fixed.drift.tobytes(), pair.pairing.moving.drift.tobytes(), matrix.tobytes()
         if key not in self._known:
-            self._known[key] = self._measure(pair, frame, matrix, None)
+            self._known[key] = self._measure(pair, frames, matrix, None)
         return self._known[key]
 
-    def _measure(self, pair: Pair, frame: int, matrix: Matrix, deformation: Deformation | None) -> Similarity:
-        phase, pose = float(pair.fixed_timing.phase(pair.fixed.frame_positions[frame])), pair.to_pose(matrix)
-        frames = frame, nearest_frame(pair.moving.frame_positions, pair.moving_timing, phase)
-        if frames not in self._images:
-            fixed, moving = (
-                frames_image(view, np.eye(len(view.frame_positions))[[number]], Progress()).trimmed()
-                for view, number in zip(self._views, frames, strict=True)
-            )
-            voxels = fixed.sector.flatten().nonzero()[:, 0]
-            voxels = voxels[:: 1 + len(voxels) // _MOST_POINTS]
-            self._images[frames] = voxel_points(fixed.grid, voxels), fixed.channels.flatten()[voxels], moving.sampler()
-        points, values, sampler = self._images[frames]
-        moved, seen = sampler.at(pair.carry(points, pose, deformation)).T
+    def _measure(
+        self, pair: PairedViews, frames: tuple[int, int], matrix: MovingToFixed, deformation: Deformation | None
+    ) -> Similarity:
+        pose = pair.to_local(matrix)
+        points, values, sampler = self._images_of(frames)
+        moved, seen = sampler.at(carry(pair, points, frames, pose, deformation)).T
         both = torch.stack([values, moved]).index_select(1, (seen > 0.5).nonzero()[:, 0])
         ncc = float(both.corrcoef()[0, 1].nan_to_num() ** 2) if both.shape[1] > 2 else 0.0
-        drawings = pair.drawings_at(phase)
-        return Similarity(ncc, *(pair.dice(pose, drawings, deformation) if drawings else (None, None)))
+        if frames[0] not in pair.drawn_pairs:
+            return Similarity(ncc, None, None)
+        return Similarity(ncc, *dice(pair, frames, pose, deformation))
+
+    def _images_of(self, frames: tuple[int, int]) -> tuple[Tensor, Tensor, Sampler]:
+        """Points of the fixed frame, its values there, and a sampler of the moving frame; as they were recorded."""
+        if frames not in self._images:
+            fixed, moving = (
+                frames_image(view, np.eye(1, view.frame_count, frame), np.zeros((view.frame_count, 3)), Progress())
+                for view, frame in zip((self._fixed, self._moving), frames, strict=True)
+            )
+            voxels = fixed.trimmed().sector.flatten().nonzero()[:, 0]
+            voxels = voxels[:: 1 + len(voxels) // _MOST_POINTS]
+            points = voxel_points(fixed.grid, voxels)
+            self._images[frames] = points, fixed.channels.flatten()[voxels], moving.trimmed().sampler()
+        return self._images[frames]

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.grid import Floats
 from .tensors import to_tensor
+
+_WIDE_REACH, _NARROW_REACH = 4, 2  # standard deviations, at which a kernel is cut
+_SPARE_TAPS = 8  # so that a kernel wider than its axis still sums to about 1
 
 
 def blur(volumes: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
@@ -26,6 +31,15 @@ def separable(volumes: Tensor, matrices: list[Tensor]) -> Tensor:
     return (along_k @ planes.flatten(-2)).unflatten(-1, planes.shape[-2:])
 
 
+def shifted(volumes: Tensor, voxels: ArrayLike) -> Tensor:
+    """What lies that many voxels (i, j, k) further on, interpolated linearly, with zeros outside."""
+    matrices = []
+    for length, shift in zip(volumes.shape[:-4:-1], np.broadcast_to(voxels, 3), strict=True):
+        distance = abs(np.arange(length)[:, None] + shift - np.arange(length))
+        matrices.append(to_tensor(np.maximum(1 - distance, 0), volumes.device))
+    return separable(volumes, matrices)
+
+
 def blur_inside(volumes: Tensor, inside: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
     """Blur that averages only over ``inside``, so that nothing darkens towards its edge."""
     return blur(volumes * inside, sigma, step) / blur(inside, sigma, step).clamp_min(1e-4)
@@ -33,25 +47,26 @@ def blur_inside(volumes: Tensor, inside: Tensor, sigma: ArrayLike, step: int = 1
 
 def _gaussian_matrix(length: int, sigma: float) -> Floats:
     sigma = sigma if length > 1 else 0  # a single slice stands for all that lies beside it
-    lags = np.arange(-length - 8, length + 9)
+    lags = np.arange(-length - _SPARE_TAPS, length + _SPARE_TAPS + 1)
     # Cut the tails: denormal numbers would slow the products a hundredfold.
-    kernel = np.where(abs(lags) <= 4 * sigma + 0.5, np.exp(-0.5 * (lags / max(sigma, 1e-3)) ** 2), 0)
-    places = np.arange(length)
-    return (kernel / kernel.sum())[places[:, None] - places + length + 8]
+    kernel = np.where(abs(lags) <= _WIDE_REACH * sigma + 0.5, np.exp(-0.5 * (lags / max(sigma, 1e-3)) ** 2), 0)
+    index = np.arange(length)
+    return (kernel / kernel.sum())[index[:, None] - index - lags[0]]
 
 
 def smooth_and_skip(volume: Tensor, sigma: ArrayLike, skip: ArrayLike) -> Tensor:
     """A narrow Gaussian blur of a large volume, worked out only at every ``skip``-th voxel. Both are (i, j, k)."""
     for axis, width, step in zip((-3, -2, -1), np.flip(sigma), np.flip(skip).tolist(), strict=True):
         source = volume.movedim(axis, 0)
-        reach = int(2 * width + 0.5) if len(source) > 1 else 0
+        reach = int(_NARROW_REACH * width + 0.5) if len(source) > 1 else 0
         taps = np.exp(-0.5 * (np.arange(reach + 1) / width) ** 2)
         taps /= 2 * taps.sum() - 1
         smooth = source[::step] * taps[0]
         for lag in range(1, reach + 1):
-            ahead, behind = source[lag::step], source[-lag % step :: step]
+            ahead = source[lag::step]
             smooth[: len(ahead)].add_(ahead, alpha=taps[lag])
-            later = smooth[-(-lag // step) :]
+            behind = source[-lag % step :: step]
+            later = smooth[math.ceil(lag / step) :]  # those that have a voxel that far behind them
             later.add_(behind[: len(later)], alpha=taps[lag])
         volume = smooth.movedim(0, axis)
     return volume

@@ -7,44 +7,48 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..core.grid import Grid
+from ..core.grid import Floats, Grid
 from ..numerics.filters import blur, blur_inside, erode
 from ..numerics.sampler import Sampler, voxel_points
+from .coarse_frames import CoarseFrames
 
-FEATURE_VOXEL = 4.0  # mm, like every length here
-_BACKGROUND_SIGMA = 7.0
+BACKGROUND_SIGMA = 7.0  # mm, like every length here
 _CONTRAST_SIGMA = 12.0
 _COARSE_SIGMA = 4.5
 # The mean image helps to find the heart, but it depends on the beam's angle and so misplaces walls.
 _MEAN_WEIGHT_COARSE, _MEAN_WEIGHT_FINE = 0.7, 0.25
+_TELLING_ENERGY = 0.6  # of the sector's mean
+_LEAST_SECTOR_UNDER_A_BLUR = 0.05
+_GOLDEN_STEP, _GOLDEN_RANGE = 40503, 65536  # their ratio is the golden one, which scatters consecutive numbers
 
 
 class FeatureLevel:
     """Features at one resolution: a volume to sample, and its telling points with what Gauss-Newton needs there.
 
-    The last channel is the sector. The others can be trusted up to one voxel outside it.
+    The sampler's last channel is the sector. The others can be trusted up to one voxel outside it.
     """
 
     def __init__(self, features: Tensor, sector: Tensor, grid: Grid) -> None:
         self.is_planar = grid.is_planar
         self.sampler = Sampler([*features, sector], grid)
         energy = features.square().sum(0) * sector
-        telling = (energy > 0.6 * energy.sum() / sector.sum()).flatten().nonzero()[:, 0]
+        telling = (energy > _TELLING_ENERGY * energy.sum() / sector.sum()).flatten().nonzero()[:, 0]
         # In this order the first few are spread over the whole view too.
-        order = (telling * 40503 % 65536).argsort(stable=True)
-        self.points = voxel_points(grid, telling[order])
-        self.values, self.gradient = self.sampler.with_slopes(self.points)
-        self.values[:, -1] = self.gradient[..., -1] = 0
+        order = (telling * _GOLDEN_STEP % _GOLDEN_RANGE).argsort(stable=True)
+        self.points = voxel_points(grid, telling[order])  # (4, P)
+        self.values, self.gradient = self.sampler.with_slopes(self.points)  # (P, C + 1) and (3, P, C + 1)
+        self.values[:, -1] = 0
+        self.gradient[..., -1] = 0
 
 
 class Features:
-    """From ``volumes``: the mean image (or one frame), then any harmonics of the voxels' time curves."""
+    """From ``volumes``: the mean image (or one frame), then any components of the voxels' time curves."""
 
     def __init__(self, volumes: Tensor, inside: Tensor, grid: Grid) -> None:
         self._grid, self._inside = grid, inside
         self._sector = sector = inside.float()
-        detail = (volumes - blur_inside(volumes, sector, _BACKGROUND_SIGMA / grid.spacing)) * sector
-        energy = torch.stack([detail[0].square(), detail[1:].square().sum(0)])
+        detail = (volumes - blur_inside(volumes, sector, BACKGROUND_SIGMA / grid.spacing)) * sector
+        energy = torch.stack([detail[0].square(), detail[1:].square().sum(0)])  # of the image, and of the motion
         usual = energy.sum((1, 2, 3), keepdim=True) / sector.sum()
         # Even out the contrast, but not so far that plain noise would look like structure.
         gain = (blur_inside(energy, sector, _CONTRAST_SIGMA / grid.spacing) + usual + 1e-20).rsqrt()
@@ -52,18 +56,37 @@ class Features:
         detail[1:] *= gain[1]
         self._detail = detail
 
+    @classmethod
+    def of_mixes(cls, frames: CoarseFrames, weights: Floats) -> Features:
+        return cls(frames.mix(weights), frames.inside, frames.grid)
+
     @cached_property
     def fine(self) -> FeatureLevel:
-        return FeatureLevel(self._weighted(self._detail, _MEAN_WEIGHT_FINE), erode(self._inside).float(), self._grid)
+        return FeatureLevel(_weighted(self._detail, _MEAN_WEIGHT_FINE), erode(self._inside).float(), self._grid)
 
     @cached_property
     def coarse(self) -> FeatureLevel:
         sigma = _COARSE_SIGMA / self._grid.spacing
-        features = blur(self._detail, sigma, step=2) / blur(self._sector, sigma, step=2).clamp_min(0.05)
+        share_inside = blur(self._sector, sigma, step=2).clamp_min(_LEAST_SECTOR_UNDER_A_BLUR)
+        features = blur(self._detail, sigma, step=2) / share_inside
         sector = self._sector[::2, ::2, ::2]
         grid = self._grid.part(0, 2, tuple(sector.shape))
-        return FeatureLevel(self._weighted(features, _MEAN_WEIGHT_COARSE), sector, grid)
+        return FeatureLevel(_weighted(features, _MEAN_WEIGHT_COARSE), sector, grid)
 
-    @staticmethod
-    def _weighted(features: Tensor, mean_weight: float) -> Tensor:
-        return torch.cat([features[:1] * mean_weight, features[1:]])
+
+class FeatureStore:
+    """A view's features of any mixes of its frames, each made once however many views it is compared with."""
+
+    def __init__(self, frames: CoarseFrames) -> None:
+        self._frames = frames
+        self._made: dict[bytes, Features] = {}
+
+    def of_mixes(self, weights: Floats) -> Features:
+        key = weights.tobytes()
+        if key not in self._made:
+            self._made[key] = Features.of_mixes(self._frames, weights)
+        return self._made[key]
+
+
+def _weighted(features: Tensor, mean_weight: float) -> Tensor:
+    return torch.cat([features[:1] * mean_weight, features[1:]])

@@ -4,67 +4,97 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.clip import Clip, Mask
+from ..core.clip import Clip, Mask, as_clips
 from ..core.errors import InputError
-from ..core.grid import Matrix, rigid
+from ..core.grid import MovingToFixed, rigid
 from ..core.limits import check_view_count
+from ..core.result import Result
 from ..core.timing import Timing
 
-Start = str | ArrayLike
+StartChoice = str | Result | ArrayLike
+TimingChoice = Timing | Sequence[float] | None
 
 
 @dataclass(frozen=True)
-class Input:
-    """One view, and what the caller says about it."""
+class Inputs:
+    """Each list has an entry for each view, the fixed one first."""
 
-    clip: Clip
-    mask: Mask | None
-    timing: Timing | None
-    start: Matrix | None  # None to search
+    clips: list[Clip]
+    masks: list[Mask | None]
+    timings: list[Timing | None]
+    starts: list[MovingToFixed | None]  # None to search
 
 
 def check_inputs(
-    clips: Sequence[Clip],
-    start: str | Sequence[Start],
+    views: Sequence[Clip],
+    start: StartChoice | Sequence[StartChoice],
     masks: Sequence[Mask | None] | None,
-    timings: Sequence[Timing | None] | None,
-) -> list[Input]:
+    timings: Sequence[TimingChoice] | None,
+) -> Inputs:
+    clips = as_clips(views)
     count = len(clips)
     check_view_count(count)
-    starts = [start] * (count - 1) if isinstance(start, str) else start
-    masks, timings = masks or [None] * count, timings or [None] * count
-    for name, given, needed in (("starts", starts, count - 1), ("masks", masks, count), ("timings", timings, count)):
-        if len(given) != needed:
-            raise InputError(f"{count} views need {needed} {name}, not {len(given)}.")
-    for clip, mask in zip(clips, masks, strict=True):
-        if not isinstance(clip, Clip):
-            raise InputError(f"A view must be a Clip, as read_sequence returns, not a {type(clip).__name__}.")
-        if not isinstance(mask, Mask | None):
-            raise InputError(
-                f"The mask of '{clip.name}' must be a Mask, as read_mask returns, not a {type(mask).__name__}."
-            )
+    is_one_start = isinstance(start, str | Result) or (isinstance(start, np.ndarray) and start.ndim == 2)
+    starts = _one_for_each([start] * (count - 1) if is_one_start else start, "starts", count, count - 1)
+    for clip in clips:
         if clip.grid.is_planar != clips[0].grid.is_planar:
             raise InputError(
                 f"Of '{clips[0].name}' and '{clip.name}', one is 2D and the other 3D, so they cannot be aligned."
             )
-    masks = [mask and mask.for_clip(clip) for clip, mask in zip(clips, masks, strict=True)]
-    for clip, mask in zip(clips, masks, strict=True):
-        if mask is not None and not all(0 <= frame < len(clip.frames) for frame in mask.frame_numbers):
-            raise InputError(
-                f"The mask '{mask.name}' is drawn on frame {max(mask.frame_numbers, key=abs)}, "
-                f"but '{clip.name}' has frames 0 to {len(clip.frames) - 1}."
-            )
-    matrices = [None, *map(_start_matrix, starts)]
-    return [Input(*parts) for parts in zip(clips, masks, timings, matrices, strict=True)]
+    return Inputs(
+        clips=clips,
+        masks=[*map(_as_mask, _one_for_each(masks, "masks", count, count), clips)],
+        timings=[*map(_as_timing, _one_for_each(timings, "timings", count, count))],
+        starts=[None, *map(_as_start, starts)],
+    )
 
 
-def _start_matrix(start: Start) -> Matrix | None:
+def _one_for_each(given: object, name: str, view_count: int, needed: int) -> list[Any]:
+    if given is None:
+        return [None] * needed
+    if not isinstance(given, list | tuple | np.ndarray):
+        raise InputError(f"{view_count} views need a list of {needed} {name}, not a {type(given).__name__}.")
+    if len(given) != needed:
+        raise InputError(f"{view_count} views need {needed} {name}, not {len(given)}.")
+    return [*given]
+
+
+def _as_mask(mask: Mask | None, clip: Clip) -> Mask | None:
+    if mask is None:
+        return None
+    if not isinstance(mask, Mask):
+        raise InputError(
+            f"The mask of '{clip.name}' must be a Mask, as read_mask returns, not a {type(mask).__name__}."
+        )
+    mask = mask.for_clip(clip)
+    if not all(0 <= frame < len(clip.frames) for frame in mask.frame_numbers):
+        raise InputError(
+            f"The mask '{mask.name}' is drawn on frame {max(mask.frame_numbers, key=abs)}, "
+            f"but '{clip.name}' has frames 0 to {len(clip.frames) - 1}."
+        )
+    return mask
+
+
+def _as_timing(timing: TimingChoice) -> Timing | None:
+    if isinstance(timing, Timing | None):
+        return timing
+    if isinstance(timing, list | tuple | np.ndarray) and 1 <= len(timing) <= 3:
+        return Timing(*np.asarray(timing).tolist())
+    raise InputError(
+        f"A timing must be Timing(beat_frames, end_diastole), or those numbers as a tuple, not {timing!r}."
+    )
+
+
+def _as_start(start: StartChoice) -> MovingToFixed | None:
+    if isinstance(start, Result):
+        return start.moving_to_fixed
     if not isinstance(start, str):
-        return rigid(start, "The start")
+        return MovingToFixed(rigid(start, "The start"))
     if start not in ("search", "current"):
         raise InputError(f"The start must be 'search', 'current' or a 4x4 matrix, not {start!r}.")
-    return np.eye(4) if start == "current" else None
+    return MovingToFixed(np.eye(4)) if start == "current" else None

@@ -7,58 +7,56 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.deformation import Deformation
-from ..core.poses import Poses
+from ..core.poses import FixedToMoving
 from ..core.progress import Progress
 from ..core.settings import Settings
-from ..core.timing import frame_weights, harmonic_weights, nearest_frame
-from ..preparation.working_images import frames_image, mask_image, sharp_sampler
-from .pair import Pair
+from ..preparation.working_images import mask_image, sharp_sampler
+from .pairing.paired_views import PairedViews
 from .spline_fit import Term, fit_spline
 
 _BRIGHTNESS_WEIGHT = 0.2  # beside that of the motion, where there is any
+_FEWEST_STATES_IN_MOTION = 3
 
 
-def refine(pair: Pair, pose: Poses, settings: Settings, progress: Progress) -> dict[int, Deformation]:
-    """Deformations in the fixed header's frame, by the number of the fixed view's frame."""
-    view = pair.fixed
-    each_frame = settings.nonrigid == "each-frame" and not pair.is_still
-    frames = (
-        range(len(view.frame_positions))
-        if each_frame
-        else [nearest_frame(view.frame_positions, pair.fixed_timing, 0.0)]
-    )
+def fit_deformations(
+    pair: PairedViews, pose: FixedToMoving, settings: Settings, progress: Progress
+) -> dict[int, Deformation]:
+    """In the fixed header's frame, by the number of the fixed view's frame.
+
+    A frame that has no partner is bent by the motion alone.
+    """
     motion = _motion_terms(pair, progress.part(0, 0))
+    each_frame = settings.nonrigid == "each-frame" and bool(motion)
+    frames = range(pair.fixed.frame_count) if each_frame else [pair.pairing.end_diastole]
     deformations = {}
     for count, frame in enumerate(frames):
         step = progress.item(count, len(frames))
-        terms = [*_frame_terms(pair, frame, settings, step.part(0, 0)), *motion]
-        deformations[frame] = fit_spline(terms, pose, settings, step).moved(view.to_world)
+        brightness_weight = _BRIGHTNESS_WEIGHT if motion else 1.0
+        terms = [*_frame_terms(pair, frame, brightness_weight, step.part(0, 0)), *motion]
+        deformations[frame] = fit_spline(terms, pose, settings, step).moved(pair.fixed.to_world)
     return deformations
 
 
-def _frame_terms(pair: Pair, frame: int, settings: Settings, progress: Progress) -> Iterator[Term]:
-    """The frame and its counterpart; and the masks, if they are drawn at its phase."""
-    phase = float(pair.fixed_timing.phase(pair.fixed.frame_positions[frame]))
-    ours = np.eye(len(pair.fixed.frame_positions))[[frame]]
-    theirs = frame_weights(
-        pair.moving.frame_positions, pair.moving_timing, phase, settings.time_interpolation == "smooth"
-    )
-    yield Term(
-        frames_image(pair.fixed, ours, progress).trimmed(),
-        frames_image(pair.moving, theirs, progress).trimmed(),
-        1.0 if pair.is_still else _BRIGHTNESS_WEIGHT,
-        sharp=(sharp_sampler(pair.fixed, ours[0]), sharp_sampler(pair.moving, theirs[0])),
-    )
-    if drawings := pair.drawings_at(phase):
-        yield Term(mask_image(pair.fixed, drawings[0]), mask_image(pair.moving, drawings[1]), 1.0, is_mask=True)
+def _frame_terms(pair: PairedViews, frame: int, weight: float, progress: Progress) -> Iterator[Term]:
+    """The frame and its partners; and the masks, if they are drawn in its state."""
+    fixed_drift, moving_drift = pair.pairing.fixed.drift, pair.pairing.moving.drift
+    if frame in pair.pairing.paired_frames:
+        fixed, moving = pair.images(pair.pairing.mixes([frame]), progress)
+        partner = int(pair.pairing.weights[frame].argmax())
+        sharp = sharp_sampler(pair.fixed, frame, fixed_drift), sharp_sampler(pair.moving, partner, moving_drift)
+        yield Term(fixed.trimmed(), moving.trimmed(), weight, sharp=sharp)
+    if (drawn := pair.drawn_pairs.get(frame)) is not None:
+        masks = mask_image(pair.fixed, frame, fixed_drift), mask_image(pair.moving, drawn, moving_drift)
+        yield Term(*masks, 1.0, is_mask=True)
 
 
-def _motion_terms(pair: Pair, progress: Progress) -> list[Term]:
+def _motion_terms(pair: PairedViews, progress: Progress) -> list[Term]:
     """A wall's brightest line depends on the beam's angle and would bend the views apart; its motion does not."""
-    if pair.is_still:
+    fixed_mixes, moving_mixes = pair.pairing.one_beat()
+    count = len(fixed_mixes)
+    if pair.is_still or count < _FEWEST_STATES_IN_MOTION:
         return []
-    fixed, moving = (
-        frames_image(view, harmonic_weights(view.frame_positions, timing)[1:3], progress).trimmed()
-        for view, timing in pair.sides
-    )
-    return [Term(fixed, moving, 1.0)]
+    angles = 2 * np.pi * np.arange(count) / count
+    first_harmonic = np.stack([np.cos(angles), np.sin(angles)]) * 2 / count
+    fixed, moving = pair.images((first_harmonic @ fixed_mixes, first_harmonic @ moving_mixes), progress)
+    return [Term(fixed.trimmed(), moving.trimmed(), 1.0)]

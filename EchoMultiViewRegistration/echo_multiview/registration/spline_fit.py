@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.deformation import Deformation
-from ..core.poses import Poses
+from ..core.poses import FixedToMoving
 from ..core.progress import Progress
 from ..core.settings import Settings
 from ..numerics.filters import blur
@@ -74,7 +74,7 @@ class Term:
 
 def fit_spline(
     terms: list[Term],
-    pose: Poses,
+    pose: FixedToMoving,
     settings: Settings,
     progress: Progress,
     resolutions: Sequence[Resolution] = COARSE_TO_SHARP,

@@ -12,34 +12,38 @@ import torch
 from torch import Tensor
 
 from ...core.grid import Floats
-from ...core.poses import Poses
+from ...core.poses import FixedToMoving
 from ...core.progress import Progress
 from ...core.settings import Settings
-from ...core.timing import frame_weights
 from ...numerics.devices import batch_size
 from ...numerics.sampler import voxel_points
 from ...numerics.tensors import to_array, to_tensor, transposed
-from ...preparation.working_images import WorkingImage, frames_image
+from ...preparation.working_images import WorkingImage
 from ..optimizers.base import Objective
-from ..pair import Pair
+from ..pairing.paired_views import Mixes, PairedViews
 
 _MOST_POINTS = 2**15
 _POINTS_AT_1_MM = 2048
 _FEWEST_AT_ONCE = 512  # points
-_BLURRED_ABOVE = 4.0  # mm of precision
+_BLURRED_ABOVE = 4.0  # mm of precision; and the blur's sigma and voxel
+_LONGEST_STRIDE = 64
+_SMALLEST_OVERLAP = 0.1  # of the fixed sector
+_MOST_TICKETS = 4096  # of a voxel, in the draw of points
+_GOLDEN_RATIO = 0.6180339887498949
+_NARROWEST_SAMPLE = 8  # values; a look-up costs about that much, however few channels it has
 
 
 class Metric(Objective):
     higher_is_better: bool
 
-    def __init__(self, pair: Pair, settings: Settings, progress: Progress) -> None:
+    def __init__(self, pair: PairedViews, settings: Settings, progress: Progress) -> None:
         self.pair, self.settings, self.progress = pair, settings, progress
 
     @abstractmethod
-    def scores(self, poses: Poses, precision: float = 0.0) -> Floats:
+    def scores(self, poses: FixedToMoving, precision: float = 0.0) -> Floats:
         """The metric itself; NaN where the views barely meet."""
 
-    def costs(self, poses: Poses, precision: float = 0.0) -> Floats:
+    def costs(self, poses: FixedToMoving, precision: float = 0.0) -> Floats:
         scores = self.scores(poses, precision)
         return np.where(np.isnan(scores), np.inf, -scores if self.higher_is_better else scores)
 
@@ -62,14 +66,14 @@ class Samples:
 class Totals:
     """A metric's sums over the whole overlap, for each pose."""
 
-    poses: Poses
+    poses: FixedToMoving
     sums: Floats  # (B, ...)
     voxels: Floats  # (B,), in the overlap
     sector_voxels: float  # of the fixed view
 
     def mean(self, sums: Floats) -> Floats:
-        """NaN where the overlap is under a tenth of the fixed sector."""
-        return sums / np.where(self.voxels > 0.1 * self.sector_voxels, self.voxels, np.nan)
+        """NaN where the overlap is a sliver."""
+        return sums / np.where(self.voxels > _SMALLEST_OVERLAP * self.sector_voxels, self.voxels, np.nan)
 
 
 class ImageMetric(Metric, ABC):
@@ -89,22 +93,16 @@ class ImageMetric(Metric, ABC):
         """Where points are best spent. It changes the noise of the sums, not what they estimate."""
         return torch.ones_like(fixed.sector)
 
-    def frames_at(self, phases: Floats, voxel: float | None = None) -> tuple[WorkingImage, WorkingImage]:
-        smooth, voxel = self.settings.time_interpolation == "smooth", voxel or self.settings.voxel_size
-        fixed, moving = (
-            frames_image(
-                view, frame_weights(view.frame_positions, timing, phases, smooth), self.progress.item(side, 2), voxel
-            )
-            for side, (view, timing) in enumerate(self.pair.sides)
-        )
-        return fixed, moving
+    def frames(self, mixes: Mixes, voxel: float | None = None) -> tuple[WorkingImage, WorkingImage]:
+        return self.pair.images(mixes, self.progress, voxel or self.settings.voxel_size)
 
-    def scores(self, poses: Poses, precision: float = 0.0) -> Floats:
+    def scores(self, poses: FixedToMoving, precision: float = 0.0) -> Floats:
         return self.measure(self.totals(poses, precision))
 
-    def totals(self, poses: Poses, precision: float) -> Totals:
+    def totals(self, poses: FixedToMoving, precision: float) -> Totals:
         points = self._blurred if precision > _BLURRED_ABOVE else self.points
-        stride = 2 ** int(np.clip(np.log2(precision * _MOST_POINTS / _POINTS_AT_1_MM + 1e-9).round(), 0, 6))
+        wanted_stride = np.clip(precision * _MOST_POINTS / _POINTS_AT_1_MM, 1, _LONGEST_STRIDE)
+        stride = 2 ** int(np.log2(wanted_stride).round())
         return points.totals(poses, stride, self.sums)
 
     @cached_property
@@ -118,7 +116,10 @@ class ImageMetric(Metric, ABC):
 
     @cached_property
     def _blurred(self) -> Points:
-        fixed, moving = (image.blurred(4.0, max(1, round(4 / image.grid.spacing.mean()))) for image in self._images)
+        fixed, moving = (
+            image.blurred(_BLURRED_ABOVE, max(1, round(_BLURRED_ABOVE / image.grid.spacing.mean())))
+            for image in self._images
+        )
         return Points(fixed, moving, self.importance(fixed))
 
 
@@ -127,25 +128,30 @@ class Points:
 
     def __init__(self, fixed: WorkingImage, moving: WorkingImage, importance: Tensor) -> None:
         # Whole numbers add up the same way on every device.
-        tickets = ((importance / importance.max().clamp_min(1e-20) * 4096).ceil().clamp_min(1) * fixed.sector).long()
+        relative = importance / importance.max().clamp_min(1e-20)
+        tickets = ((relative * _MOST_TICKETS).ceil().clamp_min(1) * fixed.sector).long()
         running = tickets.flatten().cumsum(0)
         share = int(running[-1]) / _MOST_POINTS
         # Golden-ratio offsets within the strata keep the points from lining up with the grid's rows.
         order = torch.arange(_MOST_POINTS, dtype=torch.float64)
-        draws = ((order + order * 0.6180339887498949 % 1) * share).long().to(running.device)
+        draws = ((order + order * _GOLDEN_RATIO % 1) * share).long().to(running.device)
         chosen = torch.searchsorted(running, draws, right=True)
         self._points = voxel_points(fixed.grid, chosen)
         self.values = transposed(fixed.channels.flatten(1).index_select(1, chosen))
         self.weights = share / tickets.flatten()[chosen]
         self._moving = moving.sampler()
 
-    def totals(self, poses: Poses, stride: int, sums_of: Callable[[Samples], Tensor]) -> Totals:
+    def totals(self, poses: FixedToMoving, stride: int, sums_of: Callable[[Samples], Tensor]) -> Totals:
         """Many poses at a few points at a time: nearby poses read the same voxels, which then stay in the cache."""
-        points, values = self._points[:, ::stride].contiguous(), self.values[::stride].contiguous()
-        weights, device, width = self.weights[::stride] * stride, points.device, max(8, values.shape[1])
+        points = self._points[:, ::stride].contiguous()
+        values = self.values[::stride].contiguous()
+        weights = self.weights[::stride] * stride
+        device = points.device
+        width = max(_NARROWEST_SAMPLE, values.shape[1])
         sums, voxels = [], []
         for batch in to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width)):
-            size, some_sums, some_voxels = batch_size(device, len(batch) * width), [], []
+            size = batch_size(device, len(batch) * width)
+            some_sums, some_voxels = [], []
             for here, fixed, weight in zip(points.split(size, 1), values.split(size), weights.split(size), strict=True):
                 moved = self._moving(batch, here)
                 samples = Samples(fixed, moved, moved[..., -1] * weight, weight)

@@ -2,6 +2,11 @@
 
 Both clips are projected on the principal components of the fixed one's motion, where each traces a polygon,
 a vertex to a frame. The metric asks for the vertices to meet, and for the moving polygon to be no smaller.
+
+With the N frames over the overlap as the columns of F and M, each less its mean, and F'F = V E V', the components
+are U = F V E^-1/2. So the vertices U'F and U'M need only the N x N matrices F'F and F'M, and
+
+    cost = gamma sum_n |U'F_n - U'M_n| + (1 - gamma) (perimeter(U'F) - perimeter(U'M)).
 """
 
 from __future__ import annotations
@@ -15,23 +20,30 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...core.grid import Floats
 from ...numerics.tensors import to_array
+from ...preparation.statistics import FEWEST_FRAMES_IN_MOTION
 from ...preparation.working_images import WorkingImage
 from .base import ImageMetric, Samples, Totals
 
 _SMALLEST_OVERLAP = 10_000  # working voxels, as in the authors' program
+_SMALLEST_SHARE = 0.1  # of the fixed sector, where that is fewer
+_NEGLIGIBLE_VARIANCE = 1e-6  # of the total
 
 
 class SubspaceMetric(ImageMetric):
     higher_is_better = False
 
     def images(self) -> tuple[WorkingImage, WorkingImage]:
-        for view, _ in self.pair.sides:
+        for view in (self.pair.fixed, self.pair.moving):
             if view.statistics.is_still:
-                count = len(view.clip.frames)
-                cause = f"has only {count} frame{'s' * (count > 1)}" if count < 3 else "shows no motion"
-                raise InputError(f"'{view.clip.name}' {cause}, and pca needs a beating clip; use auto instead.")
+                count = view.frame_count
+                cause = (
+                    f"has only {count} frame{'s' * (count > 1)}"
+                    if count < FEWEST_FRAMES_IN_MOTION
+                    else "shows no motion"
+                )
+                raise InputError(f"'{view.name}' {cause}, and pca needs a beating clip; use auto instead.")
         # Untrimmed: motion fades out at a sector's edge, and trimming two grids unequally would bias the pose.
-        fixed, moving = self.frames_at(self.pair.phases)
+        fixed, moving = self.frames(self.pair.pairing.one_beat())
         for image in (fixed, moving):
             image.channels.sub_(image.channels.mean(0))
         return fixed, moving
@@ -48,7 +60,8 @@ class SubspaceMetric(ImageMetric):
     def measure(self, totals: Totals) -> Floats:
         gram, cross = totals.sums.swapaxes(0, 1)
         projection = self._projection(gram)
-        fixed, moving = projection @ gram, projection @ cross
+        fixed = projection @ gram  # U'F: (B, components, N)
+        moving = projection @ cross
         distances = np.linalg.norm(fixed - moving, axis=1)
         if self.settings.form == "printed":
             distance, fixed_perimeter = np.square(distances).sum(1), _perimeter(fixed)
@@ -56,7 +69,7 @@ class SubspaceMetric(ImageMetric):
             distance, fixed_perimeter = distances.sum(1), self._whole_perimeter
         gamma = self.settings.gamma
         cost = gamma * distance + (1 - gamma) * (fixed_perimeter - _perimeter(moving))
-        enough = min(_SMALLEST_OVERLAP, 0.1 * totals.sector_voxels)
+        enough = min(_SMALLEST_OVERLAP, _SMALLEST_SHARE * totals.sector_voxels)
         return np.where(totals.voxels >= enough, cost, np.nan)
 
     def _projection(self, gram: Floats) -> Floats:
@@ -65,7 +78,9 @@ class SubspaceMetric(ImageMetric):
         variances = np.maximum(variances, 0)
         total = variances.sum(-1, keepdims=True)
         in_larger_ones = total - variances.cumsum(-1)
-        retained = (in_larger_ones < self.settings.retained_variance * total) & (variances > 1e-6 * total)
+        retained = (in_larger_ones < self.settings.retained_variance * total) & (
+            variances > _NEGLIGIBLE_VARIANCE * total
+        )
         return (retained / np.sqrt(np.where(retained, variances, 1)))[..., None] * vectors.swapaxes(-1, -2)
 
     @cached_property

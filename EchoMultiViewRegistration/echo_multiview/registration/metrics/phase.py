@@ -8,7 +8,6 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from ...core.grid import Floats
-from ...core.timing import find_end_systole
 from ...numerics.sampler import Sampler, all_points
 from ...numerics.tensors import to_tensor
 from ...preparation.working_images import WorkingImage
@@ -17,6 +16,7 @@ from .base import ImageMetric, Samples, Totals
 WAVELENGTH = 16.0  # mm
 BANDWIDTH = 0.55  # of the log-Gabor filter: about two octaves
 _VOXEL = 2.9  # mm; just under 3, so that voxels of 2 mm are not thinned to 4
+_PADDING = 4  # voxels, so that the filter does not wrap round
 
 
 class PhaseMetric(ImageMetric):
@@ -29,12 +29,12 @@ class PhaseMetric(ImageMetric):
     higher_is_better = True
 
     def images(self) -> tuple[WorkingImage, WorkingImage]:
-        pair, phases = self.pair, self.pair.phases
-        if self.settings.phase_frames == "ed-es" and not pair.is_still:
-            phases = np.array(
-                [0, find_end_systole(pair.fixed.statistics.gram, pair.fixed.frame_positions, pair.fixed_timing)]
-            )
-        fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames_at(phases, voxel=_VOXEL))
+        pairing = self.pair.pairing
+        if self.settings.phase_frames == "ed-es":
+            mixes = pairing.mixes([*dict.fromkeys([pairing.end_diastole, pairing.end_systole])])
+        else:
+            mixes = pairing.one_beat()
+        fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames(mixes, voxel=_VOXEL))
         return fixed, moving
 
     def sums(self, samples: Samples) -> Tensor:
@@ -50,7 +50,7 @@ class PhaseMetric(ImageMetric):
         """Four channels for each frame. The filter passes no fine detail, so they are made on coarser voxels."""
         self.progress(1)
         device = image.sector.device
-        padded = tuple(next_fast_len(n + 4, real=True) if n > 1 else 1 for n in image.grid.shape)
+        padded = tuple(next_fast_len(n + _PADDING, real=True) if n > 1 else 1 for n in image.grid.shape)
         kept = np.ceil(padded * image.grid.spacing[::-1] / _VOXEL).astype(int)
         shape = tuple(min(next_fast_len(n, real=True), whole) for n, whole in zip(kept.tolist(), padded, strict=True))
         step = np.divide(padded, shape)[::-1]
@@ -64,7 +64,9 @@ class PhaseMetric(ImageMetric):
         frequency = torch.tensordot(to_tensor(to_frequency, device), cycles, 1)
         radius = frequency.square().sum(0).sqrt().clamp_min(1e-9)
         log_gabor = torch.exp(-torch.log(radius * WAVELENGTH).square() / (2 * np.log(BANDWIDTH) ** 2))
-        filters, band = torch.cat([log_gabor[None], 1j * frequency / radius * log_gabor]), tuple(cycles.long())
+        riesz = 1j * frequency / radius
+        filters = torch.cat([log_gabor[None], riesz * log_gabor])
+        band = tuple(cycles.long())
 
         signals = []
         for frame in image.less_background(WAVELENGTH).channels * image.sector:

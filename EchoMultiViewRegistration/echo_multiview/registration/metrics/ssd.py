@@ -1,4 +1,4 @@
-"""The first paper's plainest baseline: squared differences of brightness, over all frames."""
+"""The plainest baseline of Peressutti et al.: squared differences of brightness, over all frames."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class SquaredDifference(ImageMetric):
     higher_is_better = False
 
     def images(self) -> tuple[WorkingImage, WorkingImage]:
-        fixed, moving = self.frames_at(self.pair.phases)
+        fixed, moving = self.frames(self.pair.pairing.one_beat())
         return fixed.trimmed(), moving.trimmed()
 
     def sums(self, samples: Samples) -> Tensor:

@@ -9,37 +9,44 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.grid import Floats
-from ...core.poses import Poses, from_euler
+from ...core.poses import FixedToMoving, from_euler
 from ...core.progress import Progress
 from ...core.settings import Settings
+
+_LEAST_CURVATURE = 0.05  # of the largest
+_LONGEST_STEP = 2  # precisions
+_LINE_SEARCH = (0, 0.25, 0.5, 1)
 
 
 class Objective(ABC):
     @abstractmethod
-    def costs(self, poses: Poses, precision: float = 0.0) -> Floats:
+    def costs(self, poses: FixedToMoving, precision: float = 0.0) -> Floats:
         """Lower is better, and infinite rules a pose out.
 
         ``precision`` says how many millimetres apart the poses are that must be told apart. The coarser it is,
         the rougher and quicker the answer may be, so only costs at one precision can be compared.
         """
 
-    def newton_step(self, pose: Poses, precision: float, free: Floats) -> Floats:
+    def newton_step(self, pose: FixedToMoving, precision: float, free: Floats) -> Floats:
         """A twist towards the least cost, from finite differences unless the objective knows better."""
-        axes = np.eye(6)[free > 0] * precision
-        pairs = list(itertools.combinations(range(len(axes)), 2))
-        stencil = np.array([0 * axes[0], *axes, *-axes, *(axes[a] + axes[b] for a, b in pairs)])
+        axes = np.eye(6)[free > 0] * precision  # (n, 6) in degrees and millimetres
+        count = len(axes)
+        pairs = list(itertools.combinations(range(count), 2))
+        stencil = np.array([np.zeros(6), *axes, *-axes, *(axes[a] + axes[b] for a, b in pairs)])
         costs = self.costs(pose @ from_euler(stencil), precision)
         if not np.isfinite(costs).all():
             return np.zeros(6)
-        ahead, behind, mixed = np.split(costs[1:] - costs[0], [len(axes), 2 * len(axes)])
+        rises = costs[1:] - costs[0]
+        ahead, behind, diagonal = rises[:count], rises[count : 2 * count], rises[2 * count :]
+        gradient = (ahead - behind) / 2
         hessian = np.diag(ahead + behind)
-        for (a, b), cost in zip(pairs, mixed, strict=True):
-            hessian[a, b] = hessian[b, a] = cost - ahead[a] - ahead[b]
+        for (a, b), rise in zip(pairs, diagonal, strict=True):
+            hessian[a, b] = hessian[b, a] = rise - ahead[a] - ahead[b]
         # Away from a minimum some curvatures are negative or nil; the step must still lead downhill.
         curvatures, directions = np.linalg.eigh(hessian)
-        curvatures = np.maximum(abs(curvatures), 0.05 * abs(curvatures).max() + 1e-30)
-        step = directions @ (directions.T @ (behind - ahead) / 2 / curvatures) @ axes
-        trials = np.outer([0, 0.25, 0.5, 1], step.clip(-2 * precision, 2 * precision))
+        curvatures = np.maximum(abs(curvatures), _LEAST_CURVATURE * abs(curvatures).max() + 1e-30)
+        step = -directions @ (directions.T @ gradient / curvatures) @ axes
+        trials = np.outer(_LINE_SEARCH, step.clip(-_LONGEST_STEP * precision, _LONGEST_STEP * precision))
         best = trials[self.costs(pose @ from_euler(trials), precision).argmin()]
         return np.concatenate([np.radians(best[:3]), best[3:]])
 
@@ -52,20 +59,20 @@ class Problem:
     """
 
     objective: Objective
-    start: Poses
+    start: FixedToMoving
     limits: Floats  # on each parameter, for the optimisers that are bounded
     free: Floats  # 1 for each parameter that may change; a 2D clip has three
     settings: Settings
     progress: Progress
 
-    def poses(self, parameters: Floats) -> Poses:
+    def poses(self, parameters: Floats) -> FixedToMoving:
         return self.start @ from_euler(parameters)
 
     def costs(self, parameters: Floats, precision: float) -> Floats:
         return self.objective.costs(self.poses(parameters), precision)
 
 
-Path = list[Poses]
+Path = list[FixedToMoving]
 """The estimate after each iteration. The last is the answer."""
 
 

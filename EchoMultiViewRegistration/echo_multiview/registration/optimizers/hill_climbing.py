@@ -1,4 +1,4 @@
-"""The first paper's optimiser: step along the parameter that gains most, and halve the step when none gains."""
+"""Peressutti et al.'s optimiser: step along the parameter that gains most, and halve the step when none gains."""
 
 from __future__ import annotations
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from ...core.poses import from_twists, twist_size
+from functools import partial
+
+from ...core.poses import FixedToMoving
+from ...core.progress import Progress
+from ..gauss_newton import Step, descend
 from .base import Path, Problem
 
-_PRECISIONS = (6.0, 2.0, 0.5)
+_PRECISIONS = (6.0, 2.0, 0.5)  # mm
+_CONVERGED = 1 / 25  # of the precision
 _MOST_STEPS = 15
 
 
 def optimize(problem: Problem) -> Path:
+    def linearise(precision: float, progress: Progress, pose: FixedToMoving) -> Step:
+        progress()
+        return Step(problem.objective.newton_step(pose, precision, problem.free))
+
     path = [problem.start]
     for level, precision in enumerate(_PRECISIONS):
-        for count in range(_MOST_STEPS):
-            problem.progress((level + count / _MOST_STEPS) / len(_PRECISIONS))
-            step = problem.objective.newton_step(path[-1], precision, problem.free)
-            path.append(path[-1] @ from_twists(step))
-            if twist_size(step) < precision / 25:
-                break
+        at_level = partial(linearise, precision, problem.progress.item(level, len(_PRECISIONS)))
+        path += descend(at_level, path[-1], _MOST_STEPS, _CONVERGED * precision).path[1:]
     return path[1:]

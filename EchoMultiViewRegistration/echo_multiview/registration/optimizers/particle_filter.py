@@ -1,4 +1,4 @@
-"""The second paper's optimiser: predict, update, resample and estimate, over three angles and three shifts.
+"""The filter of Uruththirakodeeswaran et al.: predict, update, resample and estimate, over six parameters.
 
 The paper leaves the noise and the likelihood open. Here the noise is annealed, and the likelihood is
 ``exp(-cost / temperature)`` at the temperature that keeps a set effective sample size, so any metric will do.
@@ -15,15 +15,23 @@ from .base import Path, Problem
 _FIRST_SPREAD = 0.4  # of the limits
 _FIRST_PRECISION, _LAST_PRECISION = 0.16, 0.25  # of the widest limit; mm
 _NOISE = 0.6  # of the precision
-_EFFECTIVE_SHARE = 0.15
+_EFFECTIVE_SHARE, _LEAST_EFFECTIVE_SIZE = 0.15, 3
+_FINEST_FIRST_PRECISION = 1.0  # mm
+_FULL_CLOUD_ABOVE, _FEWEST_PARTICLES = 8.0, 8  # mm of precision
+_INVERSE_TEMPERATURES = np.geomspace(0.1, 1000, 40)  # over the mean excess of cost
+_CLUSTER_RADIUS = 5  # precisions
 
 
 def optimize(problem: Problem) -> Path:
     settings, limits = problem.settings, problem.limits * problem.free
     random = np.random.default_rng(settings.seed)
-    precisions = np.geomspace(max(_FIRST_PRECISION * limits.max(), 1.0), _LAST_PRECISION, settings.iterations)
+    precisions = np.geomspace(
+        max(_FIRST_PRECISION * limits.max(), _FINEST_FIRST_PRECISION), _LAST_PRECISION, settings.iterations
+    )
     # A tight cloud needs fewer particles, which pays for the more points that each is then scored on.
-    counts = np.maximum(settings.particles * np.minimum(precisions / 8, 1), 8).astype(int)
+    counts = np.maximum(settings.particles * np.minimum(precisions / _FULL_CLOUD_ABOVE, 1), _FEWEST_PARTICLES).astype(
+        int
+    )
     particles = random.normal(0, _FIRST_SPREAD, (counts[0], 6)) * limits
     estimate: Floats = np.zeros(6)
     path = []
@@ -43,16 +51,17 @@ def _likelihoods(costs: Floats) -> Floats:
     if not allowed.any():
         return np.full(len(costs), 1 / len(costs))
     excess = costs[allowed] - costs[allowed].min()
-    candidates = np.exp(-np.geomspace(0.1, 1000, 40)[:, None] * excess / (excess.mean() + 1e-30))
+    candidates = np.exp(-_INVERSE_TEMPERATURES[:, None] * excess / (excess.mean() + 1e-30))
     effective_size = candidates.sum(1) ** 2 / np.square(candidates).sum(1)
     weights = np.zeros(len(costs))
-    weights[allowed] = candidates[abs(effective_size - max(_EFFECTIVE_SHARE * len(excess), 3)).argmin()]
+    wanted_size = max(_EFFECTIVE_SHARE * len(excess), _LEAST_EFFECTIVE_SIZE)
+    weights[allowed] = candidates[abs(effective_size - wanted_size).argmin()]
     return weights / weights.sum()
 
 
 def _estimate(particles: Floats, weights: Floats, precision: float) -> Floats:
     """The weighted mean of the best particle's cluster: the mean of several clusters would lie in none."""
-    near = np.linalg.norm(particles - particles[weights.argmax()], axis=1) <= 5 * precision
+    near = np.linalg.norm(particles - particles[weights.argmax()], axis=1) <= _CLUSTER_RADIUS * precision
     return np.average(particles[near], 0, weights[near])
 
 

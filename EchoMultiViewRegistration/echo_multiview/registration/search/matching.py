@@ -1,4 +1,4 @@
-"""Finding one view in another with no start pose: search, then refine ever fewer candidates ever more finely."""
+"""Finding one view in another with no start pose: search, refine ever fewer candidates, pair the frames, weigh."""
 
 from __future__ import annotations
 
@@ -9,38 +9,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.grid import Floats
-from ...core.poses import Poses, degrees_between, from_twists, shift_between, twist_size
+from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ...core.progress import Progress
-from ...core.timing import beats_between, likely_offsets, rhythm_signature
-from ..correlation import Correlation, descend
-from ..pair import Pair
+from ...core.timing import beats_between
+from ...preparation.beats import likely_offsets, rhythm_signature
+from ..correlation import Correlation, FeaturePair, Fit
+from ..gauss_newton import CONVERGED, Descent, descend
+from ..pair import TimedPair
+from ..pairing.paired_views import PairedViews
+from ..pairing.pairing import pair_frames
 from ..verdict.evidence import Evidence, weigh_evidence
 from ..verdict.rule import doubt
-from .fourier import QUICK, THOROUGH, Effort, search
+from .fourier import QUICK, THOROUGH, Effort, FourierSearch
 
+_COARSE_STEPS, _FINALIST_STEPS, _MOST_FINE_STEPS = 3, 4, 12
 _FINALIST_POINTS = 1500
-_MOST_STEPS = 12
-_CONVERGED = 0.03  # mm
+# Of the search's candidates, one in so many is kept after the first steps, and then as a finalist.
+_KEPT_ONE_IN, _FINALIST_ONE_IN, _FEWEST_FINALISTS = 3, 16, 3
+_KEPT_MIRRORED, _FINALISTS_MIRRORED = 3, 1
+_SAME_POSE_DEGREES, _SAME_POSE_MM = 12, 10
+_CLOSE_TO_THE_BEST = 0.8  # of the best attempt's rank
+_OTHER_OFFSETS = np.array([0.5, 0.25, -0.25])  # beats, from the likeliest
+_SAME_OFFSET = 0.12  # beats
+_PHASES_FOR_A_STILL_VIEW = (0.2, 0.4, 0.6, 0.8)
 
 
 @dataclass(frozen=True)
 class Match:
-    pair: Pair  # with the moving view's timing as found
-    path: list[Poses]  # of the last refinement
-    scores: list[float]  # of each pose in the path but the last
-    rank: float
+    pair: PairedViews
+    descent: Descent[Fit]  # the last refinement, of a batch of one pose
     evidence: Evidence
 
     @property
-    def pose(self) -> Poses:
-        return self.path[-1]
+    def pose(self) -> FixedToMoving:
+        return self.descent.poses[0]
+
+    @property
+    def rank(self) -> float:
+        return float(self.descent.fits[-1].rank[0])
 
     @property
     def is_reliable(self) -> bool:
         return doubt(self.evidence) is None
 
 
-def match(pair: Pair, progress: Progress, hint: Poses | None = None) -> Match:
+def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None) -> Match:
     """A quick attempt settles most pairs; only a doubtful one pays for more candidates and other timings.
 
     ``hint`` is one more candidate, such as the user's own start.
@@ -49,75 +62,96 @@ def match(pair: Pair, progress: Progress, hint: Poses | None = None) -> Match:
     for number, (timed_pair, effort) in enumerate(_plans(pair)):
         step = progress.part(1 - 0.5**number, 1 - 0.5 ** (number + 1))
         attempts.append(_attempt(timed_pair, effort, hint, step))
-        if attempts[-1].is_reliable and attempts[-1].rank >= 0.8 * max(attempt.rank for attempt in attempts):
+        best = max(attempts, key=lambda attempt: attempt.rank)
+        if attempts[-1].is_reliable and attempts[-1].rank >= _CLOSE_TO_THE_BEST * best.rank:
             return attempts[-1]
-    return max(attempts, key=lambda attempt: attempt.rank)
+    return best
 
 
-def _plans(pair: Pair) -> Iterator[tuple[Pair, Effort]]:
-    offsets = [0.0]
-    if _timing_is_open(pair):
-        fixed, moving = (
-            rhythm_signature(view.statistics.gram, view.frame_positions, timing) for view, timing in pair.sides
-        )
-        likely = likely_offsets(fixed, moving)
-        offsets = likely[:1]
-        for offset in [*likely[1:2], *(likely[0] + np.array([0.5, 0.25, -0.25]))]:
-            if all(beats_between(offsets, offset) > 0.12):
-                offsets.append(offset)
-    elif pair.fixed.statistics.is_still != pair.moving.statistics.is_still and not pair.moving.timing_is_given:
-        offsets += [0.2, 0.4, 0.6, 0.8]  # a single volume is usually, but not always, at end-diastole
-    first, *others = (pair.later(offset) if offset else pair for offset in offsets)
+def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
+    first, *others = (pair.later(offset) if offset else pair for offset in _offsets(pair))
     yield first, QUICK
     yield first, THOROUGH
     for other in others:
         yield other, QUICK
 
 
-def _timing_is_open(pair: Pair) -> bool:
-    return not (pair.is_still or pair.moving.timing_is_given)
+def _offsets(pair: TimedPair) -> list[float]:
+    """By how many beats the moving view's end-diastole may have to move, the likeliest first."""
+    if pair.moving.timing_is_given:
+        return [0.0]
+    if pair.is_still:
+        # A single volume is usually, but not always, at end-diastole.
+        if pair.fixed.statistics.is_still != pair.moving.statistics.is_still:
+            return [0.0, *_PHASES_FOR_A_STILL_VIEW]
+        has_two_phases = 2 in (pair.fixed.frame_count, pair.moving.frame_count)
+        return [0.0, 0.5] if has_two_phases else [0.0]
+    signatures = (rhythm_signature(view.statistics.gram, view.frame_positions, timing) for view, timing in pair.sides)
+    likeliest, *less_likely = likely_offsets(*signatures)
+    offsets = [likeliest]
+    for offset in [*less_likely[:1], *(likeliest + _OTHER_OFFSETS)]:
+        if all(beats_between(offsets, offset) > _SAME_OFFSET):
+            offsets.append(offset)
+    return offsets
 
 
-def _attempt(pair: Pair, effort: Effort, hint: Poses | None, progress: Progress) -> Match:
+def _attempt(pair: TimedPair, effort: Effort, hint: FixedToMoving | None, progress: Progress) -> Match:
     progress()
-    fixed, moving = pair.features
-    # A few mirror-image poses run along, since a heart is symmetric enough for a flipped view to fit quite well.
-    poses = search(fixed.coarse, moving.coarse, pair.offset, effort)
+    features = pair.features
+    poses = FourierSearch(features.fixed.coarse, features.moving.coarse, features.offset, effort).candidates()
+    if hint is not None:
+        poses = np.concatenate([poses, hint[None]])
     progress(0.4)
-    poses, fit = descend(pair.coarse, poses if hint is None else np.concatenate([poses, hint[None]]), steps=3)
-    poses, fit = descend(pair.coarse, _shortlist(poses, fit.rank, effort.candidates // 3, 3), steps=3)
+    finalists = Correlation(features.fixed.fine, features.moving.fine, features.offset, _FINALIST_POINTS)
+    pose, rival, mirror = _choose(features, finalists, poses, effort)
+    progress(0.8)
+    if not (pair.is_still or pair.moving.timing_is_given):
+        pair = pair.later(finalists.best_lag(pose))
+    descent = descend(pair.features.fine.fit, pose[None], _MOST_FINE_STEPS, CONVERGED)
 
-    progress(0.7)
-    finalists = Correlation(fixed.fine, moving.fine, pair.offset, _FINALIST_POINTS)
-    poses, fit = descend(finalists, _shortlist(poses, fit.rank, 3 + effort.candidates // 16, 1), steps=4)
-    mirrored = _are_mirrored(poses)
-    best = np.where(mirrored, -np.inf, fit.rank).argmax()
-    ranks = fit.rank / max(fit.rank[best], 1e-9)
-    rivals = ranks[~mirrored & ~_are_close(poses, poses[best])].max(initial=0), ranks[mirrored].max(initial=0)
-    if _timing_is_open(pair):
-        pair = pair.later(finalists.best_lag(poses[best]))
-
-    path, scores = [poses[best]], []
-    for _ in range(_MOST_STEPS):
-        fit = pair.fine.fit(path[-1][None])
-        path.append(path[-1] @ from_twists(fit.step[0]))
-        scores.append(float(fit.score[0]))
-        if twist_size(fit.step) < _CONVERGED:
-            break
-    return Match(pair, path, scores, float(fit.rank[0]), weigh_evidence(pair, path[-1], *map(float, rivals)))
+    paired = pair_frames(pair, descent.poses[0])
+    if not paired.is_regular:
+        descent = descend(paired.features.fine.fit, descent.poses, _MOST_FINE_STEPS, CONVERGED)
+    return Match(paired, descent, weigh_evidence(paired, descent.poses[0], rival, mirror))
 
 
-def _shortlist(poses: Poses, ranks: Floats, count: int, mirrored_count: int) -> Poses:
+def _choose(
+    features: FeaturePair, finalists: Correlation, poses: FixedToMoving, effort: Effort
+) -> tuple[FixedToMoving, float, float]:
+    """The best pose; and, over its rank, those of the best different pose and of the best mirror image.
+
+    A few mirror images run along, since a heart is symmetric enough for a flipped view to fit quite well.
+    """
+    descent = descend(features.coarse.fit, poses, _COARSE_STEPS)
+    kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
+    descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
+    kept = _shortlist(descent, _FEWEST_FINALISTS + effort.candidates // _FINALIST_ONE_IN, _FINALISTS_MIRRORED)
+    descent = descend(finalists.fit, kept, _FINALIST_STEPS)
+
+    poses, ranks = descent.poses, descent.fits[-1].rank
+    is_mirrored = _are_mirrored(poses)
+    best = np.where(is_mirrored, -np.inf, ranks).argmax()
+    relative_ranks = ranks / max(ranks[best], 1e-9)
+    is_rival = ~is_mirrored & ~_are_close(poses, poses[best])
+    return (
+        poses[best],
+        float(relative_ranks[is_rival].max(initial=0)),
+        float(relative_ranks[is_mirrored].max(initial=0)),
+    )
+
+
+def _shortlist(descent: Descent[Fit], count: int, mirrored_count: int) -> FixedToMoving:
     """The best, leaving out any pose that lies close to a better one."""
-    poses = poses[np.argsort(-ranks, kind="stable")]
-    poses = poses[~np.tril(_are_close(poses[:, None], poses), -1).any(1)]
-    mirrored = _are_mirrored(poses)
-    return np.concatenate([poses[~mirrored][:count], poses[mirrored][:mirrored_count]])
+    poses = descent.poses[np.argsort(-descent.fits[-1].rank, kind="stable")]
+    is_close_to_a_better = np.tril(_are_close(poses[:, None], poses), -1).any(1)
+    poses = poses[~is_close_to_a_better]
+    is_mirrored = _are_mirrored(poses)
+    return np.concatenate([poses[~is_mirrored][:count], poses[is_mirrored][:mirrored_count]])
 
 
-def _are_mirrored(poses: Poses) -> NDArray[np.bool_]:
+def _are_mirrored(poses: Floats) -> NDArray[np.bool_]:
     return np.linalg.det(poses) < 0
 
 
-def _are_close(first: Poses, second: Poses) -> NDArray[np.bool_]:
-    return (degrees_between(first, second) < 12) & (shift_between(first, second) < 10)
+def _are_close(first: FixedToMoving, second: FixedToMoving) -> NDArray[np.bool_]:
+    return (degrees_between(first, second) < _SAME_POSE_DEGREES) & (shift_between(first, second) < _SAME_POSE_MM)

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from ...core.grid import Floats
-from ...core.poses import Poses
+from ...core.poses import FixedToMoving
 from ...numerics.sampler import homogeneous
 from ...numerics.tensors import to_array, to_tensor
 from ..correlation import CORRELATION_FLOOR, Correlation, phase_shift
-from ..pair import Pair
+from ..pairing.paired_views import PairedViews
 
 _MOST_POINTS = 6000
 _MOST_SPLITS = 5
@@ -32,15 +32,17 @@ class Evidence:
     overlap: float
 
 
-def weigh_evidence(pair: Pair, pose: Poses, rival: float, mirror: float) -> Evidence:
-    fixed, moving = pair.features
-    agreement = Correlation(fixed.coarse, moving.coarse, pair.offset, _MOST_POINTS, robust=True).fit(pose[None])
+def weigh_evidence(pair: PairedViews, pose: FixedToMoving, rival: float, mirror: float) -> Evidence:
+    fixed, moving = pair.features.fixed, pair.features.moving
+    agreement = Correlation(fixed.coarse, moving.coarse, pair.features.offset, _MOST_POINTS, robust=True).fit(
+        pose[None]
+    )
     return Evidence(float(agreement.correlation[0]), rival, mirror, *_free_the_parts(pair, pose), pair.overlap(pose))
 
 
-def _free_the_parts(pair: Pair, pose: Poses) -> tuple[float, float, float]:
+def _free_the_parts(pair: PairedViews, pose: FixedToMoving) -> tuple[float, float, float]:
     """Drift, gain and stretch. Another heart, a mirror image or a wrong spacing fits only by bending."""
-    fixed, moving = (features.fine for features in pair.features)
+    fixed, moving = pair.features.fixed.fine, pair.features.moving.fine
     device = fixed.points.device
     to_moving = to_tensor(pose[None], device)
     candidates = fixed.points[:, :_MOST_POINTS]
@@ -49,7 +51,7 @@ def _free_the_parts(pair: Pair, pose: Poses) -> tuple[float, float, float]:
         return np.inf, 0.0, 0.0
     parts = to_tensor(_split(to_array(candidates[:3]).T, seen), device).long()
 
-    shift = to_tensor(phase_shift(-pair.offset, fixed.values.shape[1]), device)
+    shift = to_tensor(phase_shift(-pair.features.offset, fixed.values.shape[1]), device)
     points, values = fixed.points[:3, parts], (fixed.values[parts] @ shift).flatten(1)
     slopes = (fixed.gradient[:, parts] @ shift).flatten(2).transpose(0, 1)
     hessian = to_array(slopes @ slopes.mT).astype(np.float64)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from ...core.poses import Poses, degrees_between, shift_between
+from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ..pair import Pair
 from .evidence import Evidence
 
@@ -53,17 +53,19 @@ def doubt(evidence: Evidence) -> str | None:
     return "The views agree only weakly; check the overlay, or record the noisier view again."
 
 
-def judge(evidence: Evidence, pair: Pair, pose: Poses, searched: Poses, blames_fixed: bool) -> tuple[bool, str]:
+def judge(
+    evidence: Evidence, pair: Pair, pose: FixedToMoving, searched: FixedToMoving, blames_fixed: bool
+) -> tuple[bool, str]:
     """A method's ``pose`` is reliable if the ``searched`` one is, and the two are close."""
     if blames_fixed:
         return False, (
-            f"The moving views agree with each other but not with the fixed view '{pair.fixed.clip.name}'; "
+            f"The moving views agree with each other but not with the fixed view '{pair.fixed.name}'; "
             "choose another fixed view."
         )
     if reason := doubt(evidence):
-        for view, _ in pair.sides:
-            if view.statistics.is_still and len(view.clip.frames) > 2:
-                reason = f"'{view.clip.name}' shows no heartbeat, and gives no sure pose; record it again."
+        for view in (pair.fixed, pair.moving):
+            if view.statistics.is_frozen:
+                reason = f"'{view.name}' shows no heartbeat, and gives no sure pose; record it again."
         return False, reason
     shift, turn = float(shift_between(pose, searched)), float(degrees_between(pose, searched))
     if shift > _FURTHEST_MM or turn > _FURTHEST_DEGREES:

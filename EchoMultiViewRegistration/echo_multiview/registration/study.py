@@ -1,0 +1,130 @@
+"""One registration, step by step, from checked inputs to results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from ..core.grid import MovingToFixed
+from ..core.identity import ViewIdentity
+from ..core.progress import Progress
+from ..core.result import Result
+from ..core.settings import Settings
+from ..core.timing import Timing
+from ..preparation.view import View, prepare_views
+from .dice import dice_before_and_after, unused_mask_notes
+from .inputs import Inputs
+from .nonrigid import fit_deformations
+from .pair import Pair
+from .pairing.paired_views import PairedViews
+from .pairing.pairing import pair_through
+from .placement import Placement, place_views
+from .refinement import refine_pose
+from .start import Start, choose_start
+from .verdict.rule import judge
+
+# Shares of the progress bar.
+_PREPARED, _SEARCHED_BY_AUTO, _SEARCHED_OTHERWISE = 0.1, 0.9, 0.3
+_RIGID_SHARE_BEFORE_A_SPLINE = 0.3
+
+
+def register_study(inputs: Inputs, settings: Settings, device: torch.device, progress: Progress) -> list[Result]:
+    timings = inputs.timings
+    if not settings.align_time:
+        given = zip(timings, inputs.clips, strict=True)
+        timings = [timing or Timing.one_beat(clip.frame_positions) for timing, clip in given]
+    preparing = progress.part(0, _PREPARED)
+    views = prepare_views(inputs.clips, masks=inputs.masks, timings=timings, device=device, progress=preparing)
+
+    is_auto = settings.metric_name() == "motion" and settings.nonrigid == "off"
+    searched = _SEARCHED_BY_AUTO if is_auto else _SEARCHED_OTHERWISE
+    hints = [
+        None if start is None else Pair(views[0], view).to_local(start)
+        for start, view in zip(inputs.starts, views, strict=True)
+    ]
+    placements = place_views(views, hints, progress.part(_PREPARED, searched))
+
+    study = _Study(inputs, views, placements, settings)
+    for count, number in enumerate(placements):
+        study.align(number, progress.part(searched, 1).item(count, len(placements), f"Aligning {views[number].name}"))
+    progress.part(1, 1, "Done")()
+    return [study.results[number] for number in range(1, len(views))]
+
+
+@dataclass
+class _Study:
+    """The moving views, by their numbers. Each must be aligned after its anchor."""
+
+    inputs: Inputs
+    views: list[View]
+    placements: dict[int, Placement]
+    settings: Settings
+    results: dict[int, Result] = field(default_factory=dict)
+
+    def align(self, number: int, progress: Progress) -> None:
+        placement, bends = self.placements[number], self.settings.nonrigid != "off"
+        rigid_share = _RIGID_SHARE_BEFORE_A_SPLINE if bends else 1.0
+        start = self._start(number)
+        rigid = refine_pose(self._interpolated(start.match.pair), start, self.settings, progress.part(0, rigid_share))
+        history = tuple(map(start.to_fixed, rigid.path))
+
+        # From here on all is against the fixed view, even if the view was refined against a neighbour.
+        pair = self._interpolated(self._paired_with_fixed(number))
+        pose, before = pair.to_local(history[-1]), start.to_fixed(start.before)
+        reliable, reason = judge(placement.match.evidence, pair, pose, placement.pose, placement.blames_fixed)
+        bending = progress.part(rigid_share, 1, f"Bending {pair.moving.name}")
+        deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
+
+        fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
+        self.results[number] = Result(
+            fixed_view=ViewIdentity.of(fixed_clip),
+            moving_view=ViewIdentity.of(moving_clip),
+            moving_to_fixed=history[-1],
+            reliable=reliable,
+            reason=reason,
+            metric=rigid.settings.metric_name(),
+            higher_is_better=rigid.higher_is_better,
+            score_before=rigid.score_before,
+            score_after=rigid.scores[-1],
+            score_history=tuple(rigid.scores),
+            overlap=pair.overlap(pose),
+            dice=dice_before_and_after(pair, pair.to_local(before), pose, deformations),
+            device=pair.fixed.device.type,
+            seconds=0.0,
+            settings=rigid.settings,
+            fixed_timing=pair.pairing.fixed_timing,
+            moving_timing=pair.pairing.moving_timing,
+            placed_through=self.views[placement.anchor].name if placement.anchor else None,
+            notes=(*fixed_clip.notes, *moving_clip.notes, *unused_mask_notes(pair)),
+            before=before,
+            start=start.to_fixed(start.pose),
+            deformations=deformations,
+            pose_history=history,
+            heart_centre=tuple(pair.fixed.to_world[:3, 3].tolist()),
+            frame_pairing=pair.pairing.weights,
+            fixed_rhythm=pair.pairing.fixed.moved(pair.fixed.to_world),
+            moving_rhythm=pair.pairing.moving.moved(pair.moving.to_world),
+        )
+
+    def _start(self, number: int) -> Start:
+        placement = self.placements[number]
+        anchor = placement.anchor
+        anchor_pose = self.placements[anchor].pose if anchor else np.eye(4)
+        if not anchor:
+            anchor_to_fixed = MovingToFixed(np.eye(4))
+        elif self.results[anchor].reliable:
+            anchor_to_fixed = self.results[anchor].moving_to_fixed
+        else:  # its own start has led it astray, which must not lead this view astray too
+            anchor_to_fixed = Pair(self.views[0], self.views[anchor]).to_headers(anchor_pose)
+        return choose_start(self.inputs.starts[number], placement, anchor_pose, anchor_to_fixed, self.settings)
+
+    def _paired_with_fixed(self, number: int) -> PairedViews:
+        placement = self.placements[number]
+        if not placement.anchor:
+            return placement.match.pair
+        return pair_through(self._paired_with_fixed(placement.anchor), placement.match.pair)
+
+    def _interpolated(self, pair: PairedViews) -> PairedViews:
+        return replace(pair, pairing=pair.pairing.smoothed()) if self.settings.time_interpolation == "smooth" else pair
