@@ -2,15 +2,13 @@ cmake_minimum_required(VERSION 3.20.6...3.28.0 FATAL_ERROR)
 
 project(EchoMultiViewRegistration)
 
-# The catalogue wants web addresses. A packager passes the repository's, and that of its raw files.
-set(ECHO_MULTIVIEW_HOMEPAGE "https://www.slicer.org" CACHE STRING "The repository's web page")
-set(ECHO_MULTIVIEW_FILES_URL "${ECHO_MULTIVIEW_HOMEPAGE}/raw/main" CACHE STRING "Where its files are served")
-
-set(EXTENSION_HOMEPAGE "${ECHO_MULTIVIEW_HOMEPAGE}")
+# The Extensions Index reads these lines as text, so each address must be written out, with no variable in it.
+# Whoever publishes the extension puts the repository's own in place of example.org: see docs/slicer.md.
+set(EXTENSION_HOMEPAGE "https://example.org/EchoMultiViewRegistration")
 set(EXTENSION_CONTRIBUTORS "The EchoMultiViewRegistration contributors")
 set(EXTENSION_DESCRIPTION "Aligns 3D+t echocardiography views from any probe position, without landmarks, and fuses them.")
-set(EXTENSION_ICONURL "${ECHO_MULTIVIEW_FILES_URL}/Resources/Icons/EchoMultiViewRegistration.png")
-set(EXTENSION_SCREENSHOTURLS "${ECHO_MULTIVIEW_FILES_URL}/Resources/Screenshots/overview.png")
+set(EXTENSION_ICONURL "https://example.org/EchoMultiViewRegistration/raw/main/Resources/Icons/EchoMultiViewRegistration.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/EchoMultiViewRegistration/raw/main/Resources/Screenshots/overview.png")
 set(EXTENSION_DEPENDS "PyTorch")
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unittest
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from EchoMultiViewRegistrationLib import RegistrationLogic
-from EchoMultiViewRegistrationLib.playback import BeatSync
-from EchoMultiViewRegistrationLib.self_test import check_method
+from EchoMultiViewRegistrationLib import RegistrationLogic, dependencies
+from EchoMultiViewRegistrationLib.keeper import SceneKeeper
+from EchoMultiViewRegistrationLib.self_test import check_method, simulated_pair
 from EchoMultiViewRegistrationLib.ui.driver import JobDriver
 from EchoMultiViewRegistrationLib.ui.panel import Panel
 
@@ -32,7 +33,7 @@ class EchoMultiViewRegistration(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "Echo Multi-View Registration"
         parent.categories = ["Registration"]
-        parent.dependencies = ["Sequences"]
+        parent.dependencies = ["Plots", "Sequences", "VolumeRendering"]
         parent.contributors = ["The EchoMultiViewRegistration contributors"]
         parent.helpText = (
             "Aligns 3D+t echo views from any probe position, without landmarks, and fuses them. "
@@ -50,7 +51,7 @@ class EchoMultiViewRegistration(ScriptedLoadableModule):
             slicer.app.connect("startupCompleted()", self.on_startup)
 
     def on_startup(self) -> None:
-        BeatSync.of(slicer.mrmlScene)  # so that a reopened scene plays in step before the panel is opened
+        SceneKeeper.of(slicer.mrmlScene)  # a reopened scene must stay true even if the panel is never opened
         try:
             import SampleData
         except ImportError:
@@ -76,7 +77,7 @@ class EchoMultiViewRegistrationWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
-        self.panel.refresh()
+        self.panel.enter()
 
     def exit(self) -> None:
         self.panel.leave()
@@ -97,7 +98,24 @@ class EchoMultiViewRegistrationTest(ScriptedLoadableModuleTest):
     """Registers the simulated study, with no download, and compares with its true pose."""
 
     def setUp(self) -> None:
+        if not dependencies.has_torch():
+            self.skipTest("PyTorch is not installed; press Install PyTorch in the module's panel.")
         slicer.mrmlScene.Clear()
+
+    @classmethod
+    def tearDownClass(cls) -> None:
+        simulated_pair.cache_clear()
+
+    def runTest(self) -> None:  # noqa: N802
+        """Reload and Test calls this, with no test runner to take a skip for one."""
+        try:
+            for test in (self.test_auto, self.test_pca, self.test_particle_filter):
+                self.setUp()
+                test()
+        except unittest.SkipTest as reason:
+            self.delayDisplay(f"Skipped: {reason}")
+        finally:
+            self.tearDownClass()
 
     def test_auto(self) -> None:
         self._check("auto")

@@ -10,21 +10,24 @@ import numpy as np
 
 import echo_multiview
 from echo_multiview.core.errors import InputError
-from echo_multiview.core.grid import MovingToFixed, rigid
-from echo_multiview.core.mapping import ViewMapping
+from echo_multiview.core.grid import rigid
 from echo_multiview.core.progress import ProgressCallback
 from echo_multiview.core.result import Result
 from echo_multiview.core.settings import Settings
-from echo_multiview.core.timing import Timing, frame_positions, pair_by_timing
+from echo_multiview.core.timing import Timing
 
-from . import reports
 from .alignment import Alignment
+from .fusing import FusionPlan, release_if_fused
 from .job import Job
-from .mrml import ROLE, Node, Scene, add_node, add_sequence, ancestors, id_of, matrix_of
-from .playback import BeatSync
-from .views import SceneClip, Snapshot, ViewInput, to_world
+from .keeper import SceneKeeper
+from .look import end_look
+from .mrml import MODULE, ROLE, Node, Scene
+from .plots import update_plots
+from .reports import add_results_table
+from .scene_clip import SceneClip, to_world
+from .views import Snapshot, ViewInput
 
-logger = logging.getLogger("EchoMultiViewRegistration")
+logger = logging.getLogger(MODULE)
 
 
 class RegistrationLogic:
@@ -35,7 +38,7 @@ class RegistrationLogic:
 
     def __init__(self, scene: Scene, drive: Callable[[Job], object] | None = None) -> None:
         self.scene, self._drive = scene, drive
-        self.beat_sync = BeatSync.of(scene)
+        self.keeper = SceneKeeper.of(scene)
 
     def register(
         self,
@@ -57,9 +60,9 @@ class RegistrationLogic:
     ) -> Node:
         """Align two sequences or volumes, with the keywords of ``echo_multiview.register``.
 
-        Returns the linear-transform node, with ``reliable`` and ``reason`` as attributes. A doubtful one is not
-        applied until ``accept(node)``. ``start="current"`` is the pose on screen; a matrix is moving to fixed in
-        LPS, between the volumes' own frames.
+        Returns the linear-transform node, with ``reliable``, ``reason`` and ``uncertainty_mm`` as attributes. A
+        doubtful one is not applied until ``accept(node)``. ``start="current"`` is the pose on screen; a matrix is
+        moving to fixed in LPS, between the volumes' own frames.
         """
         views = [
             ViewInput(fixed, fixed_mask, fixed_segment, fixed_mask_frame, fixed_timing),
@@ -84,48 +87,48 @@ class RegistrationLogic:
         return self._deliver(self._start_registration(inputs, starts, settings, list), background, progress)
 
     def accept(self, node: Node) -> None:
-        """Apply a result, however doubtful."""
-        self._alignment(node).accept()
-        self._refresh()
+        """Apply a result, however doubtful. One that was moved by hand is applied as it lies."""
+        alignment = self._alignment(node)
+        if not alignment.is_whole:
+            raise InputError(f"'{node.GetName()}' cannot be applied. {node.GetAttribute('reason')}")
+        with self.keeper.editing():
+            end_look(self.scene)
+            alignment.accept()
 
     def restore(self, node: Node) -> None:
         """Put the moving view and its mask back where they were before it was first aligned."""
-        self._alignment(node).restore()
-        self._refresh()
+        alignment = self._alignment(node)
+        with self.keeper.editing():
+            end_look(self.scene)
+            alignment.restore()
 
     def fuse(
         self,
         fixed: Node,
         *,
-        mode: str = "weighted",
         include_doubtful: bool = False,
-        device: str = "auto",
         background: bool = False,
         progress: ProgressCallback | None = None,
+        **options: Any,
     ) -> Node:
-        """Fuse ``fixed`` with the views whose alignment to it is applied. Returns a new sequence, ready to play."""
-        first = Snapshot(ViewInput(fixed))
-        ours = [each for each in Alignment.all_in(self.scene) if each.fixed.node is first.shown.node]
-        wanted = [each for each in ours if each.is_accepted or (include_doubtful and not each.record["reliable"])]
-        chosen = {each.moving.node: each for each in sorted(wanted, key=lambda each: each.is_accepted)}
-        if not chosen:
-            raise InputError(f"No view has an applied alignment to '{first.shown.name}'; register or accept one first.")
-        snapshots = [first, *(Snapshot(ViewInput(node)) for node in chosen)]
-        positions = [frame_positions(len(each.index.values), each.index.times) for each in snapshots]
-        poses = []
-        for alignment, moving_positions in zip(chosen.values(), positions[1:], strict=True):
-            fixed_timing, moving_timing = alignment.timings
-            smooth = alignment.record["settings"]["time_interpolation"] == "smooth"
-            pairing = pair_by_timing(positions[0], fixed_timing, moving_positions, moving_timing, smooth)
-            poses.append(ViewMapping.steady(MovingToFixed(matrix_of(alignment.node)), pairing))
+        """Fuse ``fixed`` with the views applied to it, directly or through others, as they are displayed.
+
+        Takes the keywords of ``echo_multiview.fuse``. Returns a new sequence, ready to play, whose attribute
+        ``notes`` names the views that were left out.
+        """
+        with self.keeper.editing():
+            end_look(self.scene)
+        plan = FusionPlan(fixed, include_doubtful, keeps_frames=options.get("beat_frames") is None)
 
         def work(report: ProgressCallback) -> Any:
-            clips = [each.clip().moved(np.linalg.inv(each.to_world)) for each in snapshots]
-            return echo_multiview.fuse(clips, poses, mode=mode, device=device, progress=report)
+            clips = [each.clip() for each in plan.snapshots]
+            return echo_multiview.fuse(clips, plan.mappings, progress=report, **options)
 
-        return self._deliver(
-            Job(work, lambda fused: self._add_fused(fused, first), self._watch(snapshots)), background, progress
-        )
+        def finish(fused: Any) -> Node:
+            with self.keeper.editing():
+                return plan.add(fused)
+
+        return self._deliver(Job(work, finish, self._watch(plan.snapshots)), background, progress)
 
     def _deliver(self, job: Job, background: bool, progress: ProgressCallback | None) -> Any:
         if not background:
@@ -169,11 +172,11 @@ class RegistrationLogic:
             )
 
         def finish(results: list[Result]) -> Any:
-            nodes = [
-                self._write(snapshots[0], each, result) for each, result in zip(snapshots[1:], results, strict=True)
-            ]
-            self._refresh()
-            return shape(nodes)
+            with self.keeper.editing():
+                end_look(self.scene)
+                add_results_table(self.scene)
+                pairs = zip(snapshots[1:], results, strict=True)
+                return shape([self._write(snapshots[0], each, result) for each, result in pairs])
 
         return Job(work, finish, self._watch(snapshots))
 
@@ -184,20 +187,11 @@ class RegistrationLogic:
     def _write(self, fixed: Snapshot, moving: Snapshot, result: Result) -> Node:
         for each in (fixed, moving):
             each.shown = SceneClip(each.shown.node if each.shown.proxy is None else each.shown.proxy)
-        for earlier in Alignment.all_of(moving.shown):
-            if earlier.node in ancestors(fixed.shown.show()):
-                earlier.retire()  # the fixed view hangs on it, and must stay where it is
-        # A reliable result updates the applied node. A doubtful one must not, so it waits in a node of its own.
-        existing = sorted(Alignment.all_of(moving.shown), key=lambda each: not each.is_accepted)
-        usable = [each for each in existing if result.reliable or not each.is_accepted]
-        name = f"{moving.shown.name} to {fixed.shown.name}"
-        alignment = (
-            usable[0] if usable else Alignment(add_node(self.scene, "vtkMRMLLinearTransformNode", name, "alignment"))
-        )
-        if not result.reliable:
-            alignment.restore()
+            each.shown.show()
+            release_if_fused(each.shown.node)
+        alignment = Alignment.for_result(fixed.shown, moving.shown, result.reliable)
         alignment.write(fixed, moving, result)
-        reports.update_plot(alignment)
+        update_plots(alignment)
         if result.reliable:
             alignment.accept()
         else:
@@ -206,23 +200,8 @@ class RegistrationLogic:
             logger.warning(note)
         return alignment.node
 
-    def _add_fused(self, fused: Any, fixed: Snapshot) -> Node:
-        sequence = add_sequence(self.scene, "Fused views", "fused", fused.frames, fused.grid, fixed.index)
-        sequence.SetAttribute("fieldOfViewGain", f"{fused.field_of_view_gain:.3f}")
-        shown = SceneClip(sequence)
-        shown.show().SetAndObserveTransformNodeID(id_of(fixed.shown.show().GetParentTransformNode()))
-        shown.show().CreateDefaultDisplayNodes()
-        if fixed.shown.browser is not None:
-            shown.browser.SetPlaybackRateFps(fixed.shown.browser.GetPlaybackRateFps())
-        for note in fused.notes:
-            logger.warning(note)
-        return sequence
-
     def _alignment(self, node: Node) -> Alignment:
-        if node is None or node.GetAttribute(ROLE) != "alignment" or not self.scene.IsNodePresent(node):
+        is_ours = node is not None and node.GetAttribute(ROLE) == "alignment" and self.scene.IsNodePresent(node)
+        if not is_ours or node.GetNodeReference("moving") is None:
             raise InputError("That is not a transform node of this scene that register returned.")
         return Alignment(node)
-
-    def _refresh(self) -> None:
-        reports.update_table(self.scene)
-        self.beat_sync.refresh()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from vtk.util import numpy_support
 
 from echo_multiview.core.deformation import Deformation
-from echo_multiview.core.grid import Grid, Matrix
+from echo_multiview.core.grid import RAS_TO_LPS, Floats, Grid, Matrix
+from echo_multiview.core.timing import frame_positions
 
 Node = Any  # VTK's classes have no type information
 Scene = Any
 
 MODULE = "EchoMultiViewRegistration"
 ROLE = f"{MODULE}.role"
-FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # RAS to LPS, and back
 
 
 def add_node(scene: Scene, kind: str, name: str, role: str, hidden: bool = False) -> Node:
@@ -41,22 +41,56 @@ def id_of(node: Node | None) -> str | None:
     return None if node is None else node.GetID()
 
 
-def ancestors(node: Node) -> Iterator[Node]:
-    while (node := node.GetParentTransformNode()) is not None:
+def parent_of(node: Node | None) -> Node | None:
+    return None if node is None else node.GetParentTransformNode()
+
+
+def set_parent(node: Node, parent: Node | None) -> None:
+    node.SetAndObserveTransformNodeID(id_of(parent))
+
+
+def lineage(node: Node | None) -> Iterator[Node]:
+    """The node, and then the transforms above it."""
+    while node is not None:
         yield node
+        node = node.GetParentTransformNode()
+
+
+def children_of(transform: Node) -> list[Node]:
+    return [node for node in nodes_of(transform.GetScene(), "vtkMRMLTransformableNode") if parent_of(node) is transform]
+
+
+def references(node: Node, role: str) -> list[Node]:
+    found = (node.GetNthNodeReference(role, number) for number in range(node.GetNumberOfNodeReferences(role)))
+    return [each for each in found if each is not None]
+
+
+class Observers:
+    """VTK observers that are removed together. Until then they keep both their subjects and their callbacks alive."""
+
+    def __init__(self) -> None:
+        self._tags: list[tuple[Any, int]] = []
+
+    def add(self, subject: Any, event: int, callback: Callable[[], object], priority: float = 0.0) -> None:
+        self._tags.append((subject, subject.AddObserver(event, lambda *_: callback(), priority)))
+
+    def clear(self) -> None:
+        for subject, tag in self._tags:
+            subject.RemoveObserver(tag)
+        self._tags = []
 
 
 def matrix_of(transform: Node) -> Matrix:
     """To its parent, in LPS."""
-    return FLIP @ slicer.util.arrayFromTransformMatrix(transform) @ FLIP
+    return RAS_TO_LPS @ slicer.util.arrayFromTransformMatrix(transform) @ RAS_TO_LPS
 
 
 def set_matrix(transform: Node, to_parent: Matrix) -> None:
-    transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(FLIP @ to_parent @ FLIP))
+    transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(RAS_TO_LPS @ to_parent @ RAS_TO_LPS))
 
 
 def set_deformation(transform: Node, deformation: Deformation) -> None:
-    deformation = deformation.moved(FLIP)
+    deformation = deformation.moved(RAS_TO_LPS)
     grid, spline = deformation.grid, slicer.vtkOrientedBSplineTransform()
     coefficients = image_from(np.moveaxis(deformation.coefficients, 0, -1))
     coefficients.SetOrigin(*grid.origin)
@@ -67,6 +101,11 @@ def set_deformation(transform: Node, deformation: Deformation) -> None:
     spline.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(direction))
     spline.SetBorderModeToZero()
     transform.SetAndObserveTransformFromParent(spline)
+
+
+def has_voxels(node: Node) -> bool:
+    image = node.GetImageData() if node.IsA("vtkMRMLVolumeNode") else None
+    return image is not None and image.GetPointData().GetScalars() is not None
 
 
 def voxels_of(image: Any) -> NDArray[Any]:
@@ -91,11 +130,11 @@ def grid_of(volume: Node) -> Grid:
 
 def image_grid(image: Any, ijk_to_ras: Any) -> Grid:
     shape = image.GetDimensions()[::-1]
-    return Grid(shape, FLIP @ slicer.util.arrayFromVTKMatrix(ijk_to_ras)).part(image.GetExtent()[::2], 1, shape)
+    return Grid(shape, RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras)).part(image.GetExtent()[::2], 1, shape)
 
 
 def set_volume(volume: Node, voxels: NDArray[Any], grid: Grid) -> None:
-    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP @ grid.index_to_world))
+    volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_TO_LPS @ grid.index_to_world))
     volume.SetAndObserveImageData(image_from(voxels))
 
 
@@ -129,10 +168,15 @@ class Index:
         values = [sequence.GetNthIndexValue(item) for item in range(sequence.GetNumberOfDataNodes())]
         return cls(values, sequence.GetIndexName(), sequence.GetIndexUnit(), sequence.GetIndexType())
 
+    def with_times(self, times: Sequence[float]) -> Index:
+        return Index([f"{time:.7g}" for time in times], self._name, self._unit)
+
     def describe(self, sequence: Node) -> None:
         sequence.SetIndexName(self._name)
         sequence.SetIndexUnit(self._unit)
         sequence.SetIndexType(self._kind)
+        # A value within the tolerance of another would replace that frame.
+        sequence.SetNumericIndexValueTolerance(min(sequence.GetNumericIndexValueTolerance(), self.interval / 4))
 
     @property
     def times(self) -> tuple[float, ...] | None:
@@ -140,3 +184,14 @@ class Index:
             return tuple(map(float, self.values))
         except ValueError:
             return None
+
+    @property
+    def interval(self) -> float:
+        """The usual time between two frames; 1 where the index does not say."""
+        steps = np.diff(self.times or [0.0])
+        return float(np.median(steps)) if len(steps) and steps.min() > 0 else 1.0
+
+    @property
+    def positions(self) -> Floats:
+        """As ``Clip.frame_positions``."""
+        return frame_positions(len(self.values), self.times)

@@ -2,148 +2,133 @@
 
 from __future__ import annotations
 
-import json
+import sys
 from typing import Any
 
 import numpy as np
-import slicer
-import slicer.util
 import vtk
 from vtk.util import numpy_support
 
-from echo_multiview.core.grid import Grid, transform_points
+from echo_multiview.core.clip import Clip
+from echo_multiview.core.colour import to_grey
+from echo_multiview.core.errors import InputError
+from echo_multiview.core.grid import RAS_TO_LPS, Grid, transform_points
 
+from . import dependencies
 from .alignment import Alignment
-from .mrml import FLIP, Node, Scene, add_node, grid_of, nodes_of, set_volume, voxels_of
-from .playback import BeatSync
-from .views import SceneClip
+from .display_memory import find_memory, put_back, remember
+from .keeper import SceneKeeper
+from .look import begin_look, end_look, is_looking_back, looked_at
+from .mrml import Node, Observers, Scene, add_node, grid_of, nodes_of, parent_of, set_volume, voxels_of
+from .presenting import look_at
+from .scene_clip import SceneClip, to_world
 
 MODES = ("green/magenta", "blend", "checkerboard")
 _COLOURS = (("vtkMRMLColorTableNodeGreen", (0.2, 1.0, 0.2)), ("vtkMRMLColorTableNodeMagenta", (1.0, 0.2, 1.0)))
-_LAYER_SETTINGS = ("ForegroundOpacity", "Compositing", "ClipToBackgroundVolume")
 _SQUARES_ACROSS = 10
 
 
 class Overlay:
-    """The user's display is noted in a hidden node, so it can be put back even after saving and reopening."""
+    """Which result it shows is noted in the scene, with the user's own display."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self.alignment: Alignment | None = None
-        self.mode, self.is_before = MODES[0], False
+        self._scene, self._keeper = scene, SceneKeeper.of(scene)
+        self.mode = MODES[0]
         self._helpers: list[Node] = []
-        self._observers: list[tuple[Any, int]] = []
+        self._observers = Observers()
+        self._drawn_for: object = None
 
-    def show(self, alignment: Alignment, mode: str = MODES[0], before: bool = False) -> None:
-        """``before`` shows the earlier pose; otherwise the result is shown, accepted or not. Neither lasts."""
-        same_views = self.alignment is not None and self.alignment.node is alignment.node
-        if not same_views:
-            self.hide()
-        self._remove_helpers()
-        self.alignment, self.mode, self.is_before = alignment, mode, before
-        self._pose()
-        volumes = alignment.fixed.show(), alignment.moving.show()
-        for volume in volumes:
-            volume.CreateDefaultDisplayNodes()
-        memory = self._memory() or self._remember(volumes)
-        memory.SetNodeReferenceID("alignment", alignment.node.GetID())
-        memory.SetParameter("mode", mode)
-        centre = transform_points(FLIP @ alignment.fixed.to_world, alignment.record["heart_centre"])
-        for side, (volume, (table, colour)) in enumerate(zip(volumes, _COLOURS, strict=True)):
-            volume.GetDisplayNode().SetAndObserveColorNodeID(
-                table if mode == MODES[0] else memory.GetParameter(f"colour{side}")
-            )
-            self._add_outline(volume, colour)
-
-        foreground = self._add_checkerboard(alignment, centre) if mode == "checkerboard" else volumes[1]
-        for layers in nodes_of(self._scene, "vtkMRMLSliceCompositeNode"):
-            layers.SetBackgroundVolumeID(volumes[0].GetID())
-            layers.SetForegroundVolumeID(foreground.GetID())
-            layers.SetCompositing(layers.Add if mode == MODES[0] else layers.Alpha)
-            layers.SetForegroundOpacity(0.5 if mode == "blend" else 1.0)
-            layers.SetClipToBackgroundVolume(False)
-        if not same_views:
-            _look_at(alignment.fixed, centre)
-
-    def hide(self) -> None:
-        self._remove_helpers()
-        self._settle()
-        self.alignment = None
-        memory = self._memory()
-        if memory is None:
-            return
-        for side in range(2):
-            if display := memory.GetNodeReference(f"display{side}"):
-                display.SetAndObserveColorNodeID(memory.GetParameter(f"colour{side}"))
-        for layers in nodes_of(self._scene, "vtkMRMLSliceCompositeNode"):
-            if saved := memory.GetParameter(f"layers{layers.GetLayoutName()}"):
-                layers.SetBackgroundVolumeID(memory.GetNodeReferenceID(f"background{layers.GetLayoutName()}"))
-                layers.SetForegroundVolumeID(memory.GetNodeReferenceID(f"foreground{layers.GetLayoutName()}"))
-                for name, value in zip(_LAYER_SETTINGS, json.loads(saved), strict=True):
-                    getattr(layers, f"Set{name}")(value)
-        for view in nodes_of(self._scene, "vtkMRMLSliceNode"):
-            if saved := memory.GetParameter(f"view{view.GetLayoutName()}"):
-                position, field = json.loads(saved)
-                view.GetSliceToRAS().DeepCopy(position)
-                view.SetFieldOfView(*field)
-                view.UpdateMatrices()
-        self._scene.RemoveNode(memory)
-
-    def resume(self) -> None:
-        """Take up an overlay that a reopened scene was saved with; a preview ends instead."""
-        memory = self._memory()
-        if memory is None or self.alignment is not None:
-            return
-        node = memory.GetNodeReference("alignment")
-        self.alignment = next((each for each in Alignment.all_in(self._scene) if each.node is node), None)
-        if self.alignment is not None and self.alignment.is_accepted:
-            self.show(self.alignment, memory.GetParameter("mode"))
-        else:
-            self.hide()
+    @property
+    def alignment(self) -> Alignment | None:
+        memory = find_memory(self._scene)
+        node = None if memory is None else memory.GetNodeReference("alignment")
+        return next((each for each in Alignment.all_in(self._scene) if each.node is node), None)
 
     @property
     def is_on(self) -> bool:
-        return self._memory() is not None
+        return find_memory(self._scene) is not None
 
-    def _pose(self) -> None:
-        if self.alignment is not None:
-            self.alignment.attach()
-            if self.is_before:
-                self.alignment.detach()
-            BeatSync.of(self._scene).refresh()
+    @property
+    def is_before(self) -> bool:
+        return is_looking_back(self._scene)
 
-    def _settle(self) -> None:
-        """Back to the pose that holds."""
-        if self.alignment is None or self.alignment.node not in [each.node for each in Alignment.all_in(self._scene)]:
+    @property
+    def is_only_a_look(self) -> bool:
+        return looked_at(self._scene) is not None
+
+    def show(self, alignment: Alignment, mode: str = MODES[0], before: bool = False) -> None:
+        """``before`` shows the earlier pose; otherwise the result is shown, accepted or not. Neither lasts."""
+        centre, shown = _heart_centre(alignment), self.alignment
+        same_views = shown is not None and shown.node is alignment.node
+        with self._keeper.editing():
+            if not same_views:
+                self.hide()
+            begin_look(alignment, before)
+            volumes = alignment.fixed.show(), alignment.moving.show()
+            for volume in volumes:
+                volume.CreateDefaultDisplayNodes()
+            memory = find_memory(self._scene) or remember(self._scene, volumes)
+            memory.SetNodeReferenceID("alignment", alignment.node.GetID())
+            memory.SetParameter("mode", mode)
+        self._draw(alignment, with_outlines=dependencies.has_torch())
+        if not same_views:
+            look_at(alignment.fixed, centre)
+
+    def hide(self) -> None:
+        with self._keeper.editing():
+            self._remove_helpers()
+            end_look(self._scene)
+            if memory := find_memory(self._scene):
+                put_back(memory)
+
+    def refresh(self) -> None:
+        """Follow the scene: take up the overlay that it was saved with, or what has become of the two views."""
+        if not self.is_on:
             return
-        self.alignment.detach()
-        for each in Alignment.all_of(self.alignment.moving):
-            if each.is_accepted:
-                each.attach()
+        alignment = self.alignment
+        if alignment is None or not (self.is_only_a_look or alignment.standing.is_displayed):
+            self.hide()
+        elif _whereabouts(alignment) != self._drawn_for:
+            try:
+                # Merely opening a scene must not wait for torch.
+                self._draw(alignment, with_outlines="torch" in sys.modules)
+            except InputError:  # they are now under a non-linear transform
+                self.hide()
 
-    def _memory(self) -> Node | None:
-        return next(iter(nodes_of(self._scene, "vtkMRMLScriptedModuleNode", "display")), None)
+    def _draw(self, alignment: Alignment, with_outlines: bool) -> None:
+        memory = find_memory(self._scene)
+        assert memory is not None
+        with self._keeper.editing():
+            self._remove_helpers()
+            self.mode = mode = memory.GetParameter("mode")
+            volumes = alignment.fixed.show(), alignment.moving.show()
+            for side, (volume, (table, colour)) in enumerate(zip(volumes, _COLOURS, strict=True)):
+                volume.GetDisplayNode().SetAndObserveColorNodeID(
+                    table if mode == MODES[0] else memory.GetParameter(f"colour{side}")
+                )
+                if with_outlines:
+                    self._add_outline(volume, colour)
+            foreground = self._add_checkerboard(alignment) if mode == "checkerboard" else volumes[1]
+            for layers in nodes_of(self._scene, "vtkMRMLSliceCompositeNode"):
+                layers.SetBackgroundVolumeID(volumes[0].GetID())
+                layers.SetForegroundVolumeID(foreground.GetID())
+                layers.SetCompositing(layers.Add if mode == MODES[0] else layers.Alpha)
+                layers.SetClipToBackgroundVolume(False)
+            self._fade_in_paired_frames(alignment, 0.5 if mode == "blend" else 1.0)
+        self._drawn_for = _whereabouts(alignment)
 
-    def _remember(self, volumes: tuple[Node, Node]) -> Node:
-        memory = add_node(
-            self._scene, "vtkMRMLScriptedModuleNode", "Display before the overlay", "display", hidden=True
-        )
-        for side, volume in enumerate(volumes):
-            memory.SetNodeReferenceID(f"display{side}", volume.GetDisplayNodeID())
-            memory.SetParameter(
-                f"colour{side}", volume.GetDisplayNode().GetColorNodeID() or "vtkMRMLColorTableNodeGrey"
-            )
-        for layers in nodes_of(self._scene, "vtkMRMLSliceCompositeNode"):
-            name = layers.GetLayoutName()
-            memory.SetNodeReferenceID(f"background{name}", layers.GetBackgroundVolumeID())
-            memory.SetNodeReferenceID(f"foreground{name}", layers.GetForegroundVolumeID())
-            memory.SetParameter(
-                f"layers{name}", json.dumps([getattr(layers, f"Get{key}")() for key in _LAYER_SETTINGS])
-            )
-        for view in nodes_of(self._scene, "vtkMRMLSliceNode"):
-            position = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()).ravel().tolist()
-            memory.SetParameter(f"view{view.GetLayoutName()}", json.dumps([position, view.GetFieldOfView()]))
-        return memory
+    def _fade_in_paired_frames(self, alignment: Alignment, opacity: float) -> None:
+        """Where the moving view has no frame like the fixed one's, any that it showed would look misaligned."""
+        fixed, mapping = alignment.fixed, alignment.mapping()
+        unpaired = {frame for frame in range(len(mapping.frame_pairing)) if mapping.partner(frame) is None}
+
+        def update() -> None:
+            for layers in nodes_of(self._scene, "vtkMRMLSliceCompositeNode"):
+                layers.SetForegroundOpacity(0.0 if fixed.frame in unpaired else opacity)
+
+        update()
+        if fixed.browser is not None and unpaired:
+            self._observers.add(fixed.browser, vtk.vtkCommand.ModifiedEvent, update)
 
     def _add_helper(self, kind: str, name: str, beside: Node) -> Node:
         node = add_node(self._scene, kind, name, "overlay", hidden=True)
@@ -160,18 +145,18 @@ class Overlay:
         model.GetDisplayNode().SetColor(*colour)
         model.GetDisplayNode().SetOpacity(0.25)
 
-    def _add_checkerboard(self, alignment: Alignment, centre: Any) -> Node:
+    def _add_checkerboard(self, alignment: Alignment) -> Node:
         """Slice views cannot interleave layers, so this copies the moving view with every other cube clear."""
         moving = alignment.moving.show()
         board, grid = self._add_helper("vtkMRMLScalarVolumeNode", "Checkerboard", moving), grid_of(moving)
-        shown = _every_other_cube(grid.moved(FLIP @ alignment.moving.to_world), centre)
+        shown = _every_other_cube(grid.moved(_parents_to_ras(alignment.moving)), _heart_centre(alignment))
         source, display = moving.GetDisplayNode(), board.GetDisplayNode()
         display.SetAndObserveColorNodeID(source.GetColorNodeID())
         display.SetAutoWindowLevel(False)
         display.SetApplyThreshold(True)
         display.SetInterpolate(False)  # which would blend each square's edge with the clear ones
 
-        def update(*_: object) -> None:
+        def update() -> None:
             darkest, brightest = moving.GetImageData().GetScalarRange()
             voxels = voxels_of(moving.GetImageData())
             voxels = voxels[..., 0] if voxels.ndim == 4 else voxels
@@ -180,35 +165,34 @@ class Overlay:
             display.SetThreshold(darkest + (brightest - darkest) / 255, brightest)
 
         update()
-        self._observe(moving, moving.ImageDataModifiedEvent, update)
+        self._observers.add(moving, moving.ImageDataModifiedEvent, update)
         return board
 
-    def _observe(self, subject: Any, event: int, callback: Any) -> None:
-        self._observers.append((subject, subject.AddObserver(event, callback)))
-
     def _remove_helpers(self) -> None:
-        for subject, tag in self._observers:
-            subject.RemoveObserver(tag)
+        self._observers.clear()
         for node in self._helpers:
             if self._scene.IsNodePresent(node):
                 self._scene.RemoveNode(node)
-        self._observers, self._helpers = [], []
+        self._helpers = []
+        self._drawn_for = None
 
 
-def show_alone(shown: SceneClip) -> None:
-    for layers in nodes_of(shown.node.GetScene(), "vtkMRMLSliceCompositeNode"):
-        layers.SetBackgroundVolumeID(shown.show().GetID())
-        layers.SetForegroundVolumeID(None)
-    _look_at(shown, grid_of(shown.show()).moved(FLIP @ shown.to_world).centre)
+def _whereabouts(alignment: Alignment) -> object:
+    """All that the outlines and the checkerboard are drawn from."""
+    views = [(view.proxy, parent_of(view.proxy), view.mark.encode()) for view in (alignment.fixed, alignment.moving)]
+    return alignment.result, views
 
 
-def _look_at(shown: SceneClip, centre: Any) -> None:
-    grid = grid_of(shown.show()).moved(shown.to_world)
-    for view in nodes_of(shown.node.GetScene(), "vtkMRMLSliceNode"):
-        width, height, _ = view.GetDimensions()
-        per_pixel = 1.1 * (grid.size * grid.spacing).max() / max(1, min(width, height))
-        view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
-        view.JumpSliceByCentering(*centre)
+def _parents_to_ras(view: SceneClip) -> Any:
+    return RAS_TO_LPS @ to_world(parent_of(view.proxy), view.name)
+
+
+def _heart_centre(alignment: Alignment) -> Any:
+    """In RAS, as the fixed view is displayed."""
+    fixed = alignment.registered("fixed")
+    motion, centre = fixed.motion, alignment.result.heart_centre
+    own = fixed.view.mark.grid.centre if motion is None or centre is None else transform_points(motion, centre)
+    return transform_points(_parents_to_ras(fixed.view), own)
 
 
 def _every_other_cube(grid: Grid, centre: Any) -> Any:
@@ -225,11 +209,12 @@ def _every_other_cube(grid: Grid, centre: Any) -> Any:
 
 
 def _sector_hull(volume: Node) -> Any:
-    voxels, grid = voxels_of(volume.GetImageData()), grid_of(volume)
-    step = np.maximum(grid.size // 48, 1)
-    coarse = voxels[:: step[2], :: step[1], :: step[0]].reshape(*(-(-grid.size // step))[::-1], -1)[..., 0]
-    inside = np.isfinite(coarse) & (coarse != coarse[0, 0, 0])
-    points = transform_points(FLIP @ grid.index_to_world, np.argwhere(inside)[:, ::-1] * step)
+    from echo_multiview.preparation.statistics import inspect_clip  # needs torch
+
+    voxels = voxels_of(volume.GetImageData())
+    frame = to_grey(voxels) if voxels.ndim == 4 else voxels
+    found = inspect_clip(Clip(frame[None], grid_of(volume), volume.GetName()))
+    points = transform_points(RAS_TO_LPS @ found.grid.index_to_world, np.argwhere(found.sector)[:, ::-1])
     cloud, hull = vtk.vtkPolyData(), vtk.vtkHull()
     cloud.SetPoints(vtk.vtkPoints())
     cloud.GetPoints().SetData(numpy_support.numpy_to_vtk(points, deep=True))

@@ -8,14 +8,23 @@ from typing import Any
 
 import slicer
 
+from echo_multiview.core.labels import is_label_map
+from echo_multiview.core.limits import MOST_VIEWS
 from echo_multiview.core.settings import FUSION_MODES, OPTIONS, Settings
 from echo_multiview.core.timing import Timing
 
-from .mrml import MODULE, Node, Scene, id_of
+from .alignment import Alignment
+from .mrml import MODULE, ROLE, Node, Scene, has_voxels, id_of, nodes_of, references, voxels_of
 from .views import ViewInput
 
-DEFAULTS: dict[str, Any] = vars(Settings()) | {"start": "search", "fusion_mode": FUSION_MODES[0], "list_volumes": False}
-_VIEW_DEFAULTS = {"segment": None, "mask_frame": 0, "beat_frames": None, "end_diastole": 0.0}
+_FUSION_DEFAULTS = {"mode": FUSION_MODES[0], "bend": True, "beat_frames": None, "voxel_size": None}
+DEFAULTS: dict[str, Any] = {
+    **vars(Settings()),
+    **{f"fusion_{name}": value for name, value in _FUSION_DEFAULTS.items()},
+    "start": "search",
+    "list_volumes": False,
+}
+_VIEW_DEFAULTS = {"segment": None, "mask_frame": 0, "beat_frames": None, "end_diastole": 0.0, "end_systole": None}
 
 
 class Parameters:
@@ -47,24 +56,44 @@ class Parameters:
         return {name: self[name] for name in OPTIONS}
 
     @property
+    def fusion_options(self) -> dict[str, Any]:
+        return {name: self[f"fusion_{name}"] for name in _FUSION_DEFAULTS} | {"device": self["device"]}
+
+    @property
     def fixed(self) -> Node | None:
         return self.node.GetNodeReference("fixed")
 
     @property
     def moving(self) -> list[Node]:
-        found = (
-            self.node.GetNthNodeReference("moving", n) for n in range(self.node.GetNumberOfNodeReferences("moving"))
-        )
-        return [node for node in found if node is not None and node is not self.fixed]
+        return [node for node in references(self.node, "moving") if node is not self.fixed]
 
-    def set_views(self, fixed: Node | None, moving: list[Node]) -> None:
+    def set_views(self, fixed: Node | None, moving: list[Node], is_proposal: bool = False) -> None:
         node = self.node
         state = node.StartModify()
+        node.SetParameter("chosen_by", "panel" if is_proposal else "user")
         node.SetNodeReferenceID("fixed", id_of(fixed))
         node.RemoveNodeReferenceIDs("moving")
         for each in moving:
             node.AddNodeReferenceID("moving", each.GetID())
         node.EndModify(state)
+
+    def propose_views(self) -> None:
+        """Until the user has chosen, each echo sequence that arrives is added; none takes a deleted one's place."""
+        fixed, moving, chosen_by = self.fixed, self.moving, self.node.GetParameter("chosen_by")
+        is_empty = fixed is None and not moving
+        sequences = [node for node in nodes_of(self._scene, "vtkMRMLSequenceNode") if _is_echo(node)]
+        if is_empty and not sequences:
+            self.node.UnsetParameter("chosen_by")
+        elif chosen_by == "panel" or (is_empty and not chosen_by):
+            arrived = [node for node in sequences if node is not fixed and node not in moving]
+            if not arrived or (fixed is not None and len(moving) >= MOST_VIEWS - 1):
+                return
+            if fixed is None:
+                # One that the console or a saved scene has used as the fixed view, or else the first.
+                used = [each.fixed.node for each in Alignment.all_in(self._scene)]
+                fixed = next((node for node in arrived if node in used), arrived[0])
+                arrived.remove(fixed)
+            self.set_views(fixed, [*moving, *arrived][: MOST_VIEWS - 1], is_proposal=True)
 
     def about(self, view: Node) -> dict[str, Any]:
         slot = self._slot(view)
@@ -81,7 +110,9 @@ class Parameters:
 
     def view_input(self, view: Node) -> ViewInput:
         about = self.about(view)
-        timing = Timing(about["beat_frames"], about["end_diastole"]) if about["beat_frames"] else None
+        timing = None
+        if about["beat_frames"]:
+            timing = Timing(about["beat_frames"], about["end_diastole"], about["end_systole"])
         return ViewInput(view, about["mask"], about["segment"], about["mask_frame"], timing)
 
     def _slot(self, view: Node) -> int:
@@ -91,3 +122,16 @@ class Parameters:
             for n in itertools.count()
             if not node.GetParameter(f"view{n}") or node.GetNodeReference(f"view{n}") is view
         )
+
+
+def _is_echo(sequence: Node) -> bool:
+    """Slicer loads a sequence of masks as volumes too; a slice of the middle frame tells the two apart."""
+    count = sequence.GetNumberOfDataNodes()
+    if count == 0 or sequence.GetHideFromEditors() or sequence.GetAttribute(ROLE) == "fused":
+        return False
+    frame = sequence.GetNthDataNode(count // 2)
+    if frame.GetClassName() != "vtkMRMLScalarVolumeNode" or not has_voxels(frame):
+        return False
+    voxels = voxels_of(frame.GetImageData())
+    one_slice = voxels[None, None, len(voxels) // 2]
+    return bool(one_slice.min() != one_slice.max()) and not is_label_map(one_slice)

@@ -2,71 +2,88 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import partial
+
 import vtk
 
-from echo_multiview.core.timing import frame_positions, nearest_frame
+from echo_multiview.core.mapping import ViewMapping
 
 from .alignment import Alignment
-from .mrml import Index, Node, Scene
+from .mrml import Node, Observers
+from .scene_clip import SceneClip
+
+
+@dataclass(frozen=True)
+class _Couple:
+    fixed: SceneClip
+    moving: SceneClip
+    mapping: ViewMapping
 
 
 class BeatSync:
-    """Steps each moving view's own browser to the phase that the fixed view shows.
+    """Steps each moving view's own browser to the partner of the frame that its fixed view shows.
 
     Sharing one browser would pair frames by their times instead, and could add frames to the inputs.
     """
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._observed: dict[Node, int] = {}
+    def __init__(self) -> None:
+        self._couples: list[_Couple] = []
+        self._made_of: list[object] = []
+        self._observers = Observers()
         self._is_stepping = False
-        for event in (scene.EndImportEvent, scene.EndCloseEvent):
-            scene.AddObserver(event, lambda *_: self.refresh())
-        self.refresh()
 
-    @classmethod
-    def of(cls, scene: Scene) -> BeatSync:
-        """There is one for each scene, however many logics are made."""
-        if not hasattr(scene, "echo_beat_sync"):
-            scene.echo_beat_sync = cls(scene)
-        return scene.echo_beat_sync
+    def couple(self, alignments: list[Alignment]) -> None:
+        made_of: list[object] = [
+            (each.result, each.fixed.node, each.fixed.browser, each.moving.node, each.moving.browser)
+            for each in alignments
+        ]
+        if made_of == self._made_of:
+            return
+        self._made_of = made_of
+        self._couples = [
+            _Couple(each.fixed, each.moving, each.mapping())
+            for each in alignments
+            if each.fixed.browser is not None and each.moving.browser not in (None, each.fixed.browser)
+        ]
+        self._observers.clear()
+        for browser in {view.browser for each in self._couples for view in (each.fixed, each.moving)}:
+            self._observers.add(browser, vtk.vtkCommand.ModifiedEvent, partial(self._step_from, browser))
+        for each in self._couples:
+            self._step_from(each.fixed.browser)
 
-    def refresh(self) -> None:
-        for browser, tag in self._observed.items():
-            browser.RemoveObserver(tag)
-        leaders = {each.fixed.browser for each in Alignment.all_in(self._scene)} - {None}
-        self._observed = {
-            browser: browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow) for browser in leaders
-        }
-        for browser in leaders:
-            self._follow(browser)
-
-    def _follow(self, leader: Node, _event: str = "") -> None:
-        if self._is_stepping or self._scene.IsBatchProcessing():
+    def _step_from(self, leader: Node) -> None:
+        """A moving view leads only while it plays, since Slicer's toolbar may hold any of the browsers."""
+        if self._is_stepping or leader.GetScene() is None or leader.GetScene().IsBatchProcessing():
             return
         self._is_stepping = True
         try:
-            for alignment in Alignment.all_in(self._scene):
-                if alignment.is_attached and alignment.fixed.browser is leader:
-                    _step(alignment)
+            stepped = [leader]
+            is_playing = leader.GetPlaybackActive()
+            for browser in stepped:
+                for each in self._couples:
+                    if each.fixed.browser is browser and each.moving.browser not in stepped:
+                        _show(each.moving, _moving_partner(each))
+                        stepped.append(each.moving.browser)
+                    elif each.moving.browser is browser and each.fixed.browser not in stepped and is_playing:
+                        _show(each.fixed, _fixed_partner(each))
+                        stepped.append(each.fixed.browser)
         finally:
             self._is_stepping = False
 
 
-def _step(alignment: Alignment) -> None:
-    fixed, moving = alignment.fixed, alignment.moving
-    if moving.browser in (None, fixed.browser) or fixed.browser.GetSelectedItemNumber() < 0:
-        return
-    fixed_index, moving_index = Index.of(fixed.sequence), Index.of(moving.sequence)
-    fixed_timing, moving_timing = alignment.timings
-    now = fixed.browser.GetMasterSequenceNode().GetNthIndexValue(fixed.browser.GetSelectedItemNumber())
-    place = frame_positions(len(fixed_index.values), fixed_index.times)[
-        fixed.sequence.GetItemNumberFromIndexValue(now, False)
-    ]
-    frame = nearest_frame(
-        frame_positions(len(moving_index.values), moving_index.times), moving_timing, float(fixed_timing.phase(place))
-    )
-    moving.browser.SetPlaybackActive(False)
-    moving.browser.SetSelectedItemNumber(
-        moving.browser.GetMasterSequenceNode().GetItemNumberFromIndexValue(moving_index.values[frame], False)
-    )
+def _moving_partner(couple: _Couple) -> int | None:
+    frame = couple.fixed.frame
+    return couple.mapping.partner(frame) if frame < len(couple.mapping.frame_pairing) else None
+
+
+def _fixed_partner(couple: _Couple) -> int | None:
+    frame, pairing = couple.moving.frame, couple.mapping.frame_pairing
+    return int(pairing[:, frame].argmax()) if frame < pairing.shape[1] and pairing[:, frame].any() else None
+
+
+def _show(view: SceneClip, frame: int | None) -> None:
+    """A view with no such frame keeps the one that it shows."""
+    view.browser.SetPlaybackActive(False)
+    if frame is not None and frame < view.sequence.GetNumberOfDataNodes():
+        view.show_frame(frame)

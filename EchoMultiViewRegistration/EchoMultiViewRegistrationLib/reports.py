@@ -1,95 +1,168 @@
-"""The results as a table node, and the score by iteration as a plot."""
+"""How each result stands, in its node's attributes, in a table node and in words."""
 
 from __future__ import annotations
 
-from typing import Any
+import json
+from collections.abc import Sequence
 
 import vtk
 
+from echo_multiview.core.result import Result
+from echo_multiview.core.rhythm import Rhythm
+from echo_multiview.core.timing import Timing
 from echo_multiview.files.tables import as_text
 
 from .alignment import Alignment
 from .mrml import Node, Scene, add_node, nodes_of
+from .standing import Standing, Verdict
+
+Cell = str | float | None
 
 
 def results_table(scene: Scene) -> Node | None:
     return next(iter(nodes_of(scene, "vtkMRMLTableNode", "results")), None)
 
 
-def update_table(scene: Scene) -> None:
-    rows = [_row(alignment) for alignment in Alignment.all_in(scene)]
-    if rows:
-        table = results_table(scene) or add_node(scene, "vtkMRMLTableNode", "Echo registration results", "results")
-        _fill(table, {heading: [row[heading] for row in rows] for heading in rows[0]})
+def add_results_table(scene: Scene) -> None:
+    if results_table(scene) is None:
+        add_node(scene, "vtkMRMLTableNode", "Echo registration results", "results")
 
 
-def update_plot(alignment: Alignment) -> None:
-    scene, record, scores = alignment.node.GetScene(), alignment.record, alignment.record["scores"]
-
-    def part(kind: str, role: str) -> Node:
-        # One set for each moving view, passed on from result to result.
-        found = [
-            node for node in nodes_of(scene, kind, role) if node.GetNodeReference("moving") is alignment.moving.node
-        ]
-        node = found[0] if found else add_node(scene, kind, f"{record['name']} score by iteration", role)
-        node.SetNodeReferenceID("moving", alignment.moving.node.GetID())
-        alignment.node.SetNodeReferenceID(role, node.GetID())
-        return node
-
-    table = part("vtkMRMLTableNode", "history")
-    series, chart = part("vtkMRMLPlotSeriesNode", "series"), part("vtkMRMLPlotChartNode", "chart")
-    known = [(float(number), score) for number, score in enumerate(scores["by_iteration"], 1) if score is not None]
-    _fill(table, {"Iteration": [number for number, _ in known], "Score": [score for _, score in known]})
-    series.SetAndObserveTableNodeID(table.GetID())
-    series.SetPlotType(series.PlotTypeScatter)
-    series.SetXColumnName("Iteration")
-    series.SetYColumnName("Score")
-    chart.SetAndObservePlotSeriesNodeID(series.GetID())
-    chart.SetTitle(record["name"])
-    chart.SetLegendVisibility(False)
-    chart.SetXAxisTitle("Iteration")
-    chart.SetYAxisTitle(f"{scores['metric']} ({better(scores)} is better)")
+def publish(scene: Scene, alignments: list[Alignment]) -> None:
+    rows = []
+    for alignment in alignments:
+        standing = alignment.standing
+        _label(alignment.node, standing)
+        rows.append(_row(alignment, standing))
+    whole = [each.node for each in alignments]
+    for node in nodes_of(scene, "vtkMRMLTransformNode", "alignment"):
+        if node not in whole:
+            _label(node, Standing(Verdict.OUTDATED, "One of its views was deleted, or its record cannot be read."))
+    if (table := results_table(scene)) is not None:
+        fill_table(table, {heading: [row[heading] for row in rows] for heading in (rows[0] if rows else ())})
 
 
-def better(scores: dict[str, Any]) -> str:
-    return "higher" if scores["higher_is_better"] else "lower"
+def describe(alignment: Alignment) -> str:
+    result, standing = alignment.result, alignment.standing
+    state = "applied" if standing.is_applied else "shown, but not applied" if standing.is_displayed else "not applied"
+    lines = [
+        f"{alignment.moving.name} to {alignment.fixed.name}: {standing.verdict.value}, and {state}. {standing.reason}"
+    ]
+    if standing.uncertainty_mm is not None:
+        lines.append(
+            f"The error is probably below {standing.uncertainty_mm:.1f} mm."
+            if standing.verdict is Verdict.RELIABLE
+            else f"Uncertainty: {standing.uncertainty_mm:.1f} mm, if this is the right pose at all."
+        )
+    if standing.verdict in (Verdict.RELIABLE, Verdict.DOUBTFUL):
+        lines += _scores(result)
+    lines.append(f"{alignment.moving.name}: {_beats(result.moving_rhythm, result.moving_timing)}")
+    lines.append(f"{alignment.fixed.name}: {_beats(result.fixed_rhythm, result.fixed_timing)}")
+    if result.frame_pairing is not None and (unpaired := int((~result.frame_pairing.any(1)).sum())):
+        lines.append(f"No frame matches {unpaired} of the fixed view's {len(result.frame_pairing)}.")
+    lines.append(f"{result.seconds:.2f} s on the {'GPU' if result.device == 'cuda' else 'CPU'}.")
+    return "\n".join([*lines, *result.notes])
 
 
-def _row(alignment: Alignment) -> dict[str, str | float | None]:
-    record = alignment.record
-    scores, dice = record["scores"], record["scores"]["dice"] or {}
-    return {
-        "Moving": as_text(alignment.moving.name),
-        "Fixed": as_text(alignment.fixed.name),
-        "Verdict": "reliable" if record["reliable"] else "doubtful",
-        "Applied": "yes" if alignment.is_accepted else "no",
-        "Overlap": scores["overlap"],
-        "Method": record["settings"]["method"],
-        "Metric": scores["metric"],
-        "Better": better(scores),
-        "Score before": scores["before"],
-        "Score after": scores["after"],
-        "Dice before": dice.get("before"),
-        "Dice after": dice.get("after"),
-        "Frames to a beat": float(record["timing"]["beat_frames"]),
-        "End-diastole": float(record["timing"]["end_diastole"]),
-        "Device": record["device"],
-        "Seconds": record["seconds"],
-        "Reason": " ".join([record["reason"], *record["notes"]]),
-    }
+def describe_fused(sequence: Node) -> str:
+    names, bends = (json.loads(sequence.GetAttribute(key)) for key in ("views", "bendsMm"))
+    gain = float(sequence.GetAttribute("fieldOfViewGain"))
+    sentences = [f"Fused {len(names)} views. The field of view is {gain:.2f} times the fixed view's."]
+    if any(bends):
+        sentences.append(f"The largest bend of a view is {max(bends):.1f} mm (root mean square).")
+    return " ".join([*sentences, sequence.GetAttribute("notes") or ""]).strip()
 
 
-def _fill(table: Node, columns: dict[str, list[Any]]) -> None:
+def better(result: Result) -> str:
+    return "higher" if result.higher_is_better else "lower"
+
+
+def fill_table(table: Node, columns: dict[str, Sequence[Cell]]) -> None:
     """A column with text or gaps in it holds text, since NaN does not survive saving."""
+    arrays = [_array(heading, values) for heading, values in columns.items()]
+    present = [table.GetTable().GetColumn(number) for number in range(table.GetNumberOfColumns())]
+    if [*map(_content, arrays)] == [*map(_content, present)]:
+        return
     state = table.StartModify()
     table.RemoveAllColumns()
-    for heading, values in columns.items():
-        numeric = all(isinstance(value, float) for value in values)
-        column = vtk.vtkDoubleArray() if numeric else vtk.vtkStringArray()
-        column.SetName(heading)
-        for value in values:
-            column.InsertNextValue(value if numeric else "" if value is None else str(value))
-        table.AddColumn(column)
+    for array in arrays:
+        table.AddColumn(array)
     table.SetUseColumnTitleAsColumnHeader(True)
     table.SetLocked(True)
     table.EndModify(state)
+
+
+def _array(heading: str, values: Sequence[Cell]) -> Node:
+    is_numeric = all(isinstance(value, float) for value in values)
+    array = vtk.vtkDoubleArray() if is_numeric else vtk.vtkStringArray()
+    array.SetName(heading)
+    for value in values:
+        array.InsertNextValue(value if is_numeric else "" if value is None else str(value))
+    return array
+
+
+def _content(array: Node) -> list[str]:
+    return [array.GetName(), *(array.GetVariantValue(row).ToString() for row in range(array.GetNumberOfValues()))]
+
+
+def _label(node: Node, standing: Standing) -> None:
+    node.reliable = standing.verdict is Verdict.RELIABLE
+    node.reason = standing.reason
+    node.uncertainty_mm = standing.uncertainty_mm
+    node.SetAttribute("reliable", "true" if node.reliable else "false")
+    node.SetAttribute("reason", standing.reason)
+    node.SetAttribute("uncertainty_mm", None if node.uncertainty_mm is None else f"{node.uncertainty_mm:.2f}")
+
+
+def _scores(result: Result) -> list[str]:
+    before, after = (
+        "no overlap" if each is None else f"{each:.3g}" for each in (result.score_before, result.score_after)
+    )
+    lines = [
+        f"The sectors overlap by {result.overlap:.0%}.",
+        f"Score ({result.metric}, {better(result)} is better): {before} before, {after} after.",
+    ]
+    if result.dice:
+        lines.append(f"Dice where both views see: {result.dice.before:.2f} before, {result.dice.after:.2f} after.")
+    if result.placed_through:
+        lines.append(f"Placed through {result.placed_through}.")
+    return lines
+
+
+def _beats(rhythm: Rhythm | None, timing: Timing) -> str:
+    if rhythm is None:
+        systole = "" if timing.end_systole is None else f", end-systole at {timing.end_systole:.1f}"
+        return f"a beat of {timing.beat_frames:.1f} frames, end-diastole at {timing.end_diastole:.1f}{systole}."
+    if not rhythm.beats:
+        return "no beat was found."
+    diastoles = [str(beat.end_diastole) for beat in rhythm.beats if beat.end_diastole is not None]
+    systoles = [str(beat.end_systole) for beat in rhythm.beats if beat.end_systole is not None]
+    parts = ["1 beat" if len(rhythm.beats) == 1 else f"{len(rhythm.beats)} beats"]
+    for name, frames in (("end-diastole", diastoles), ("end-systole", systoles)):
+        parts.append(f"{name} at frame {', '.join(frames)}" if frames else f"no {name}")
+    return "; ".join(parts) + "."
+
+
+def _row(alignment: Alignment, standing: Standing) -> dict[str, Cell]:
+    result = alignment.result
+    return {
+        "Moving": as_text(alignment.moving.name),
+        "Fixed": as_text(alignment.fixed.name),
+        "Verdict": standing.verdict.value,
+        "Applied": "yes" if standing.is_applied else "no",
+        "Uncertainty (mm)": standing.uncertainty_mm,
+        "Overlap": result.overlap,
+        "Method": result.settings.method,
+        "Metric": result.metric,
+        "Better": better(result),
+        "Score before": result.score_before,
+        "Score after": result.score_after,
+        "Dice before": result.dice.before if result.dice else None,
+        "Dice after": result.dice.after if result.dice else None,
+        "Beats": float(len(result.moving_rhythm.beats)) if result.moving_rhythm else None,
+        "Frames to a beat": float(result.moving_timing.beat_frames),
+        "End-diastole": float(result.moving_timing.end_diastole),
+        "Device": result.device,
+        "Seconds": result.seconds,
+        "Reason": as_text(" ".join([standing.reason, *result.notes])),
+    }

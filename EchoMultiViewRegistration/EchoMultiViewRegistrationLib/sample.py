@@ -8,8 +8,8 @@ import numpy as np
 
 from .job import Job
 from .mrml import Index, Node, Scene, add_sequence
-from .overlay import show_alone
-from .views import SceneClip
+from .presenting import show_alone
+from .scene_clip import SceneClip
 
 
 def start_loading(scene: Scene) -> Job:

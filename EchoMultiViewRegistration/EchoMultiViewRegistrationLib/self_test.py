@@ -9,11 +9,11 @@ import numpy as np
 
 from .logic import RegistrationLogic
 from .sample import add_view
-from .views import SceneClip
+from .scene_clip import SceneClip
 
 
 @cache
-def _study() -> Any:
+def simulated_pair() -> Any:
     from echo_multiview.simulation import simulate_study  # needs torch
 
     return simulate_study(["apical", "parasternal"])
@@ -23,7 +23,7 @@ def check_method(logic: RegistrationLogic, method: str) -> tuple[Any, Any]:
     """The moving view's error, as it is displayed, before and after registration."""
     from echo_multiview.evaluation import KnownPose
 
-    fixed, moving = _study()
+    fixed, moving = simulated_pair()
     truth = KnownPose(fixed.clip, moving.clip, moving.true_pose(fixed))
     nodes = [add_view(logic.scene, view)[0] for view in (fixed, moving)]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import slicer
 import vtk
 from numpy.typing import NDArray
 
@@ -18,7 +17,8 @@ from echo_multiview.core.labels import choose_label, choose_segment
 from echo_multiview.core.limits import check_extent, check_size
 from echo_multiview.core.timing import Timing
 
-from .mrml import ROLE, Index, Node, add_node, ancestors, grid_of, image_grid, matrix_of, nodes_of, voxels_of
+from .mrml import Index, Node, grid_of, has_voxels, image_grid, voxels_of
+from .scene_clip import Mark, SceneClip
 
 
 @dataclass(frozen=True)
@@ -30,63 +30,6 @@ class ViewInput:
     segment: str | int | None = None  # a name, ID or label value; needed if there are several
     mask_frame: int = 0  # that a 3D mask is drawn on
     timing: Timing | None = None
-
-
-class SceneClip:
-    """A node together with its sequence, browser and proxy, whichever it was given by. A plain one has only itself."""
-
-    def __init__(self, node: Node) -> None:
-        if not isinstance(node, slicer.vtkMRMLNode) or node.GetScene() is None:
-            raise InputError(f"Expected a node in the scene, not {'nothing' if node is None else type(node).__name__}.")
-        is_sequence = node.IsA("vtkMRMLSequenceNode")
-        browsers = nodes_of(node.GetScene(), "vtkMRMLSequenceBrowserNode")
-        self.sequence: Node = (
-            node if is_sequence else next(filter(None, (each.GetSequenceNode(node) for each in browsers)), None)
-        )
-        self.node = self.sequence or node
-        owners = [each for each in browsers if self.sequence and each.GetProxyNode(self.sequence)]
-        self.browser: Node = next(
-            (each for each in owners if each.GetProxyNode(self.sequence) is node), owners[0] if owners else None
-        )
-        self.name: str = self.node.GetName()
-
-    @property
-    def items(self) -> list[Node]:
-        if self.sequence is None:
-            return [self.node]
-        return [self.sequence.GetNthDataNode(item) for item in range(self.sequence.GetNumberOfDataNodes())]
-
-    @property
-    def proxy(self) -> Node | None:
-        """What is displayed and transformed; a sequence that no browser plays has none."""
-        return self.node if self.sequence is None else self.browser and self.browser.GetProxyNode(self.sequence)
-
-    def show(self) -> Node:
-        """The proxy, made if need be."""
-        if self.proxy is None:
-            self.browser = add_node(
-                self.node.GetScene(), "vtkMRMLSequenceBrowserNode", f"{self.name} browser", "browser"
-            )
-            self.browser.SetAndObserveMasterSequenceNodeID(self.sequence.GetID())
-        return self.proxy
-
-    @property
-    def to_world(self) -> Matrix:
-        return to_world(self.proxy and self.proxy.GetParentTransformNode(), self.name)
-
-
-def to_world(transform: Node | None, owner: str) -> Matrix:
-    """Our own non-rigid step is passed over: a new run replaces it."""
-    matrix = np.eye(4)
-    for each in [transform, *ancestors(transform)] if transform else []:
-        if each.GetAttribute(ROLE) == "deformation":
-            continue
-        if not each.IsLinear():
-            raise InputError(
-                f"'{owner}' is under the non-linear transform '{each.GetName()}'; take it out from under that."
-            )
-        matrix = matrix_of(each) @ matrix
-    return matrix
 
 
 class Snapshot:
@@ -105,7 +48,9 @@ class Snapshot:
         self._grid, self._frames = _shared_grid(name, items), [voxels_of(item.GetImageData()) for item in items]
         if self._frames[0].shape[3:] not in ((), (3,), (4,)):
             raise InputError(f"'{name}' has several values in each voxel; load it as a sequence.")
-        self.index, self.to_world = Index.of(self.shown.sequence), self.shown.to_world
+        self.index = Index.of(self.shown.sequence)
+        self.to_world = self.shown.to_world
+        self.mark = Mark.of(items)
         check_size(name, self._grid.shape, len(items))
         check_extent(
             name, self._grid.moved(self.to_world), "set it in the Volumes module, or read the file with its spacing"
@@ -209,9 +154,7 @@ def _read_segment(name: str, node: Node, key: str) -> tuple[NDArray[Any], Grid, 
 
 
 def _shared_grid(name: str, volumes: list[Node]) -> Grid:
-    if any(
-        volume.GetImageData() is None or volume.GetImageData().GetPointData().GetScalars() is None for volume in volumes
-    ):
+    if not all(map(has_voxels, volumes)):
         raise InputError(f"'{name}' has a frame with no voxels.")
     first, *others = map(grid_of, volumes)
     if not all(grid.matches(first) for grid in others):

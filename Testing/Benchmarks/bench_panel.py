@@ -28,9 +28,9 @@ def measure(name, folder):
 
     from EchoMultiViewRegistrationLib import RegistrationLogic
     from EchoMultiViewRegistrationLib.mrml import Index, add_sequence
+    from EchoMultiViewRegistrationLib.scene_clip import SceneClip
     from EchoMultiViewRegistrationLib.ui.driver import JobDriver
     from EchoMultiViewRegistrationLib.ui.panel import Panel
-    from EchoMultiViewRegistrationLib.views import SceneClip
 
     app, clips = Application(folder), pickle.loads(Path(folder, "clips").read_bytes())
     nodes = [

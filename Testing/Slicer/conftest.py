@@ -3,6 +3,10 @@ import sys
 import pytest
 from stand_ins import APP, Application, spin
 
+import echo_multiview
+from echo_multiview import Settings
+from echo_multiview.core.identity import ViewIdentity
+from echo_multiview.simulation import simulate_study
 from EchoMultiViewRegistrationLib import RegistrationLogic
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.driver import JobDriver
@@ -31,6 +35,43 @@ def logic(app):
 def loaded(app, study):
     """The study's sequences, and those of its masks."""
     return tuple(zip(*(add_view(app.scene, view) for view in study), strict=True))
+
+
+@pytest.fixture(scope="session")
+def small_study():
+    """Quick to register, for tests of the scene and not of the engine."""
+    return simulate_study(seed=3, spacing=3.0)
+
+
+@pytest.fixture
+def views(app, small_study):
+    return [add_view(app.scene, view)[0] for view in small_study]
+
+
+@pytest.fixture(scope="session")
+def known_results():
+    return {}
+
+
+@pytest.fixture
+def quick_engine(monkeypatch, known_results):
+    """Each pair of clips is really searched once; after that, its result is moved to where the clips lie now."""
+    register_views = echo_multiview.register_views
+
+    def register_pair(fixed, moving):
+        key = ViewIdentity.of(fixed).fingerprint, ViewIdentity.of(moving).fingerprint
+        if key not in known_results:
+            (known_results[key],) = register_views([fixed, moving], device="cpu")
+        known = known_results[key]
+        return known.moved(known.fixed_view.motion_since(fixed), known.moving_view.motion_since(moving))
+
+    def register_quickly(clips, *, start, masks, timings, progress, **settings):
+        searches = all(isinstance(each, str) and each == "search" for each in start)
+        if not searches or any(masks) or any(timings) or Settings(**settings) != Settings():
+            return register_views(clips, start=start, masks=masks, timings=timings, progress=progress, **settings)
+        return [register_pair(clips[0], moving) for moving in clips[1:]]
+
+    monkeypatch.setattr(echo_multiview, "register_views", register_quickly)
 
 
 @pytest.fixture

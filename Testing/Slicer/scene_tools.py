@@ -3,10 +3,14 @@
 import numpy as np
 import slicer
 import vtk
-from stand_ins import spin
+from stand_in_boxes import click_checkbox, pick
+from stand_ins import APP, spin
 
+from echo_multiview import Grid, write_sequence
+from echo_multiview.evaluation import KnownPose
 from echo_multiview.simulation.reposing import random_pose
-from shared_data import error
+from EchoMultiViewRegistrationLib.mrml import set_volume
+from EchoMultiViewRegistrationLib.reports import results_table
 
 FLIP = np.diag([-1.0, -1, 1, 1])
 
@@ -28,8 +32,30 @@ def world(node):
     return FLIP @ slicer.util.arrayFromVTKMatrix(matrix) @ FLIP
 
 
+_TRUTHS = {}
+
+
+def _truth(fixed, moving):
+    key = fixed.clip, moving.clip
+    if key not in _TRUTHS:
+        _TRUTHS[key] = KnownPose(*key, moving.true_pose(fixed))
+    return _TRUTHS[key]
+
+
 def displayed_error(fixed, moving, fixed_node, moving_node):
-    return error(fixed, moving, np.linalg.inv(world(fixed_node)) @ world(moving_node)).tre
+    fixed_to_world, moving_to_world = (
+        displayed_grid(node).index_to_world @ np.linalg.inv(view.clip.grid.index_to_world)
+        for view, node in ((fixed, fixed_node), (moving, moving_node))
+    )
+    return _truth(fixed, moving).error(np.linalg.inv(fixed_to_world) @ moving_to_world).tre
+
+
+def displayed_grid(node):
+    """Where the voxels on screen lie, hardened or not."""
+    matrix = vtk.vtkMatrix4x4()
+    proxy(node).GetIJKToRASMatrix(matrix)
+    shape = proxy(node).GetImageData().GetDimensions()[::-1]
+    return Grid(shape, world(node) @ FLIP @ slicer.util.arrayFromVTKMatrix(matrix))
 
 
 def put_under(node, matrix):
@@ -54,10 +80,64 @@ def transforms(scene):
     ]
 
 
+def move_by_hand(transform, shift):
+    matrix = slicer.util.arrayFromTransformMatrix(transform)
+    matrix[:3, 3] += shift
+    slicer.util.updateTransformMatrixFromArray(transform, matrix)
+
+
+def plain_volume(scene, voxels, grid, kind="vtkMRMLScalarVolumeNode"):
+    node = scene.AddNewNodeByClass(kind)
+    set_volume(node, voxels, grid)
+    return node
+
+
+def load_file(app, clip, folder, with_browser=True):
+    """As Slicer's reader does."""
+    path = folder / f"{clip.name}.seq.nrrd"
+    write_sequence(clip, path)
+    sequence = app.logics["Sequences"].AddSequence(str(path))
+    if with_browser:
+        app.scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode").SetAndObserveMasterSequenceNodeID(sequence.GetID())
+    return sequence
+
+
+def table_rows(scene):
+    """The results table, a dictionary for each row."""
+    table = results_table(scene)
+    if table is None:
+        return []
+    headings = [table.GetColumnName(column) for column in range(table.GetNumberOfColumns())]
+    return [
+        {heading: table.GetCellText(row, column) for column, heading in enumerate(headings)}
+        for row in range(table.GetNumberOfRows())
+    ]
+
+
+def states(scene):
+    return [(row["Verdict"], row["Applied"]) for row in table_rows(scene)]
+
+
+def choose(box, text):
+    box.setCurrentIndex(box.findText(text))
+
+
+def choose_views(panel, fixed, *moving):
+    APP.processEvents()
+    pick(panel.fixed_box, fixed)
+    for node in {*moving} ^ {*panel.moving_box.checkedNodes()}:
+        click_checkbox(panel.moving_box, node)
+
+
+def press(panel, button):
+    APP.processEvents()
+    assert button.enabled
+    button.click()
+    wait(panel)
+
+
 def press_register(panel, fixed, *moving):
-    panel.fixed_box.setCurrentNode(fixed)
-    for node in moving:
-        panel.moving_box.check(node)
+    choose_views(panel, fixed, *moving)
     panel.register_button.click()
 
 

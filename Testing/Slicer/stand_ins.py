@@ -10,10 +10,10 @@ import unittest
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 import numpy as np
-import shiboken6
 import slicer
 import slicer.util
 from PySide6 import QtCore, QtGui, QtWidgets
+from stand_in_boxes import CheckableNodeComboBox, Declared, NodeComboBox
 
 from EchoMultiViewRegistrationLib.mrml import voxels_of
 
@@ -39,100 +39,57 @@ def strict(base):
     return type(base.__name__, (base,), {"__getattribute__": get, "__setattr__": put})
 
 
-class Declared:
-    """A C++ widget of Slicer's: only its declared properties can be assigned."""
+class KeptSignal:
+    """A PythonQt connection keeps its callable alive, and all that this refers to, until it is disconnected."""
 
-    def __setattr__(self, name, value):
-        if not (name.startswith("_") or hasattr(type(self), name)):
-            raise AttributeError(f"{type(self).__name__} has no property {name}")
-        super().__setattr__(name, value)
-        if name == "nodeTypes":
-            self._refill()
+    kept = []  # noqa: RUF012
 
+    def __init__(self, signal):
+        self._signal = signal
 
-class NodeComboBox(Declared, QtWidgets.QComboBox):
-    currentNodeIDChanged = QtCore.Signal(str)
-    nodeTypes = ()
-    addEnabled = removeEnabled = selectNodeUponCreation = showChildNodeTypes = True
-    noneEnabled = False
+    def connect(self, slot):
+        self.kept.append(slot)
+        self._signal.connect(slot)
 
-    def __init__(self):
-        super().__init__()
-        self._scene, self._nodes, self._current, self._filters = None, [], None, []
-        self.activated.connect(lambda index: self.setCurrentNode(self._nodes[index]))
-
-    def setMRMLScene(self, scene):
-        self._scene = scene
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            scene.AddObserver(event, self._refill)
-        self._refill()
-
-    def addAttribute(self, kind, name, value):
-        self._filters.append((kind, name, value))
-        self._refill()
-
-    def currentNode(self):
-        return self._current
-
-    def setCurrentNode(self, node):
-        self._refill()
-        self._select(node if node in self._nodes else None)
-
-    def _select(self, node):
-        self.setCurrentIndex(self._nodes.index(node) if node in self._nodes else -1)
-        if node is not self._current:
-            self._current = node
-            self.currentNodeIDChanged.emit(node.GetID() if node else "")
-
-    def _refill(self, *_):
-        if not shiboken6.isValid(self):  # the scene outlives the widget
-            return
-        everything = [self._scene.GetNthNode(n) for n in range(self._scene.GetNumberOfNodes())] if self._scene else []
-        self._nodes = [None] * self.noneEnabled + [
-            node
-            for node in everything
-            if node.GetClassName() in self.nodeTypes
-            and not node.GetHideFromEditors()
-            and all(node.GetAttribute(name) == value for kind, name, value in self._filters if node.IsA(kind))
-        ]
-        self.clear()
-        self.addItems([node.GetName() if node else "None" for node in self._nodes])
-        self._select(self._current if self._current in self._nodes else None)
+    def disconnect(self, slot):
+        self.kept.remove(slot)
+        self._signal.disconnect(slot)
 
 
-class CheckableNodeComboBox(NodeComboBox):
-    checkedNodesChanged = QtCore.Signal()
-    _checked = frozenset()
-
-    def checkedNodes(self):
-        return tuple(node for node in self._nodes if node in self._checked)
-
-    def setCheckState(self, node, state):
-        self._refill()
-        if node in self._nodes and (node in self._checked) != (state == QtCore.Qt.Checked):
-            self._checked ^= {node}
-            self.setPlaceholderText(", ".join(each.GetName() for each in self.checkedNodes()))
-            self.checkedNodesChanged.emit()
-
-    def check(self, node):
-        self.setCheckState(node, QtCore.Qt.Checked)
+class Timer(strict(QtCore.QTimer)):
+    def __getattribute__(self, name):
+        member = super().__getattribute__(name)
+        return KeptSignal(member) if name == "timeout" else member
 
 
 class PlayWidget(Declared, QtWidgets.QWidget):
+    """Each one claims the keys that step and play; claimed twice, they do nothing."""
+
     RecordingControlsVisible = True
 
     def __init__(self):
         super().__init__()
-        layout = QtWidgets.QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for icon in ("SkipBackward", "SeekBackward", "Play", "SeekForward", "SkipForward"):
-            layout.addWidget(
-                QtWidgets.QPushButton(self.style().standardIcon(getattr(QtWidgets.QStyle, f"SP_Media{icon}")), "")
-            )
+        for key in ("Left", "Right", "Down"):
+            QtGui.QShortcut(QtGui.QKeySequence(f"Ctrl+Shift+{key}"), self)
 
     def setMRMLSequenceBrowserNode(self, browser):
         assert browser.IsA("vtkMRMLSequenceBrowserNode")
-        self._browser = browser
+
+
+class SequencesModule:
+    toolbar_browser = None
+
+    def showSequenceBrowser(self, browser):
+        assert browser.IsA("vtkMRMLSequenceBrowserNode")
+        self.toolbar_browser = browser
+
+
+class PlotsLogic:
+    chart = None
+
+    def ShowChartInLayout(self, chart):
+        assert chart.IsA("vtkMRMLPlotChartNode")
+        self.chart = chart
 
 
 class CollapsibleButton(Declared, QtWidgets.QGroupBox):
@@ -140,6 +97,7 @@ class CollapsibleButton(Declared, QtWidgets.QGroupBox):
     collapsed = property(lambda self: self._body.isHidden(), lambda self, hidden: self._body.setHidden(hidden))
 
     def setLayout(self, layout):
+        self.setSizePolicy(QtWidgets.QSizePolicy.Minimum, QtWidgets.QSizePolicy.Preferred)  # never below its size hint
         self._body = QtWidgets.QWidget()
         self._body.setLayout(layout)
         outer = QtWidgets.QVBoxLayout()
@@ -182,9 +140,12 @@ _WIDGETS = (
 module(
     "qt",
     **{name: strict(getattr(QtWidgets, name)) for name in _WIDGETS.split()},
-    **{name: getattr(QtWidgets, name) for name in ("QAbstractItemView", "QHeaderView", "QTableWidgetItem")},
+    **{
+        name: getattr(QtWidgets, name)
+        for name in ("QAbstractItemView", "QHeaderView", "QSizePolicy", "QTableWidgetItem")
+    },
     **{name: getattr(QtGui, name) for name in ("QBrush", "QColor", "QIcon")},
-    QTimer=strict(QtCore.QTimer),
+    QTimer=Timer,
     Qt=QtCore.Qt,
 )
 module("ctk", ctkCollapsibleButton=CollapsibleButton)
@@ -207,6 +168,7 @@ class Application:
             "Volumes": "Volumes",
             "Sequences": "Sequences",
             "Segmentations": "SegmentationsModule",
+            "VolumeRendering": "VolumeRendering",
         }
         self.logics = {name: getattr(slicer, f"vtkSlicer{kind}Logic")() for name, kind in kinds.items()}
         for name, logic in self.logics.items():
@@ -222,7 +184,13 @@ class Application:
         self.slices = [
             self._add_slice(*each) for each in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal"))
         ]
+        self.sequences_module, self.plots = SequencesModule(), PlotsLogic()
         slicer.mrmlScene = scene
+        slicer.modules = types.SimpleNamespace(
+            sequences=self.sequences_module,
+            plots=types.SimpleNamespace(logic=lambda: self.plots),
+            volumerendering=types.SimpleNamespace(logic=lambda: self.logics["VolumeRendering"]),
+        )
 
     def _add_slice(self, name, orientation):
         logic = slicer.vtkMRMLSliceLogic()

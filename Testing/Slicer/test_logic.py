@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from scene_tools import FLIP, browser_of, displayed_error, nest, proxy, put_under, transforms, world
+from scene_tools import FLIP, browser_of, displayed_error, nest, plain_volume, proxy, put_under, transforms, world
 from stand_ins import spin
 
 import echo_multiview
@@ -18,7 +18,6 @@ from echo_multiview.core.grid import affine
 from echo_multiview.core.timing import beats_between
 from echo_multiview.simulation.reposing import random_pose
 from EchoMultiViewRegistrationLib.alignment import Alignment
-from EchoMultiViewRegistrationLib.mrml import set_volume
 from EchoMultiViewRegistrationLib.reports import results_table
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.driver import JobDriver
@@ -45,7 +44,7 @@ def test_views_under_nested_transforms_end_aligned_and_inputs_stay_as_they_were(
     fixed_world, earlier, name = world(fixed), world(moving), moving.GetName()
     node = logic.register(fixed, proxy(moving), fixed_mask=fixed_mask, moving_mask=mask)
     assert (node.reliable, node.GetAttribute("reliable"), node.GetAttribute("reason")) == (True, "true", node.reason)
-    assert Alignment(node).record["scores"]["dice"]["after"] > 0.9
+    assert Alignment(node).result.dice.after > 0.9
     for frame in range(len(study[0].clip.frames)):
         browser_of(fixed).SetSelectedItemNumber(frame)
         assert displayed_error(study[0], study[2], fixed, moving) < 2.5
@@ -130,12 +129,6 @@ def test_files_that_we_wrote_load_in_slicer_and_agree_with_the_logic(app, logic,
     np.testing.assert_allclose(FLIP @ slicer.util.arrayFromTransformMatrix(from_file) @ FLIP, world(moving), atol=0.02)
 
 
-def plain_volume(scene, voxels, grid, kind="vtkMRMLScalarVolumeNode"):
-    node = scene.AddNewNodeByClass(kind)
-    set_volume(node, voxels, grid)
-    return node
-
-
 def segmentation(app, view):
     """With the ventricle as one of two segments."""
     labels = 2 * view.mask.voxels[0].astype(np.uint8)
@@ -167,9 +160,9 @@ def test_plain_volumes_with_a_segment_and_a_label_map_on_another_grid(app, logic
     node = logic.register(
         fixed, moving, fixed_mask=drawn, fixed_segment="LV", moving_mask=labels, method="particle-filter"
     )
-    scores = Alignment(node).record["scores"]
-    assert (scores["metric"], node.reliable) == ("mask-ncc", True)
-    assert scores["dice"]["after"] > 0.9
+    result = Alignment(node).result
+    assert (result.metric, node.reliable) == ("mask-ncc", True)
+    assert result.dice.after > 0.9
     np.testing.assert_allclose(world(labels) @ elsewhere, world(moving), atol=1e-9)
 
 
@@ -196,10 +189,7 @@ def test_results_go_to_a_table_and_a_plot(app, logic, loaded):
     assert [table.GetCellText(row, table.GetColumnIndex("Verdict")) for row in range(2)] == ["reliable"] * 2
     assert table.GetCellText(0, 0) == "'=cmd()"
     plotted = nodes[1].GetNodeReference("chart").GetPlotSeriesNode().GetTableNode()
-    assert (
-        slicer.util.arrayFromTableColumn(plotted, "Score").tolist()
-        == Alignment(nodes[1]).record["scores"]["by_iteration"]
-    )
+    assert slicer.util.arrayFromTableColumn(plotted, "Score").tolist() == [*Alignment(nodes[1]).result.score_history]
 
 
 def test_fusing_makes_a_sequence_that_plays_in_the_fixed_views_place(app, logic, study, stranger, loaded):

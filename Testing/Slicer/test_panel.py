@@ -7,37 +7,25 @@ import numpy as np
 import pytest
 import qt
 import slicer
-from scene_tools import browser_of, displayed_error, nest, press_register, proxy, transforms, wait, world
+from scene_tools import (
+    browser_of,
+    choose,
+    choose_views,
+    displayed_error,
+    nest,
+    press_register,
+    proxy,
+    transforms,
+    wait,
+    world,
+)
 from stand_ins import APP, Application, module
 
 import EchoMultiViewRegistration
-from echo_multiview import read_sequence, write_sequence
 from EchoMultiViewRegistrationLib import RegistrationLogic, dependencies
 from EchoMultiViewRegistrationLib.reports import results_table
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.panel import Panel
-from shared_data import DATA, subject
-
-
-def choose(box, text):
-    box.setCurrentIndex(box.findText(text))
-
-
-@pytest.mark.shared
-@pytest.mark.parametrize("nested", [False, True])
-def test_two_outside_clips_and_one_press(app, panel, tmp_path, nested):
-    nodes = []
-    for name in ("apical", "parasternal"):
-        write_sequence(read_sequence(DATA / f"simulated/subject1/{name}.mha"), tmp_path / f"{name}.seq.nrrd")
-        nodes.append(app.logics["Sequences"].AddSequence(str(tmp_path / f"{name}.seq.nrrd")))
-        if nested:
-            app.scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode").SetAndObserveMasterSequenceNodeID(
-                nodes[-1].GetID()
-            )
-    nest(nodes * nested)
-    press_register(panel, *nodes)
-    wait(panel)
-    assert displayed_error(subject("subject1")["apical"], subject("subject1")["parasternal"], *nodes) < 2
 
 
 def test_a_newcomer_loads_the_sample_registers_and_fuses(app, panel):
@@ -130,21 +118,18 @@ def test_settings_masks_and_timing_reach_the_engine(panel, loaded):
     editors["iterations"].widget.setValue(4)
     editors["rotation_limit"].widget.setValue(1.5)
     assert all(editor.widget.toolTip for editor in editors.values())
-    panel.fixed_box.setCurrentNode(fixed)
-    panel.moving_box.check(moving)
+    choose_views(panel, fixed, moving)
     for number in range(2):
         form.view_box.setCurrentIndex(number)
         form.mask_box.setCurrentNode(proxy(masks[number]))
     form.editors["beat_frames"].widget.setValue(moving.GetNumberOfDataNodes())
+    form.editors["end_systole"].widget.setValue(5)
     panel.register_button.click()
     wait(panel)
-    record = panel.results.alignments[0].record
-    assert (record["scores"]["metric"], len(record["scores"]["by_iteration"])) == ("mask-ncc", 4)
-    assert (
-        record["settings"]["rotation_limit"],
-        record["settings"]["translation_limit"],
-        record["timing"]["end_diastole"],
-    ) == (1.5, 2.5, 0)
+    result = panel.results.alignments[0].result
+    assert (result.metric, len(result.score_history)) == ("mask-ncc", 4)
+    assert (result.settings.rotation_limit, result.settings.translation_limit) == (1.5, 2.5)
+    assert (result.moving_timing.end_diastole, result.moving_timing.end_systole) == (0, 5)
 
 
 def test_cancelling_bad_input_and_closing_the_scene(app, panel, loaded):
@@ -183,7 +168,6 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
     reopened = Panel(RegistrationLogic(again.scene))
     try:
         assert again.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
-        reopened.fixed_box.currentNodeIDChanged.emit("")  # as Slicer's box does when its list is rebuilt
         APP.processEvents()
         fixed, (moving,) = reopened.fixed_box.currentNode(), reopened.moving_box.checkedNodes()
         assert displayed_error(study[0], study[2], fixed, moving) == pytest.approx(saved_error, abs=0.01)

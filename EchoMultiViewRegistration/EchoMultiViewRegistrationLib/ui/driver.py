@@ -30,4 +30,5 @@ class JobDriver:
             self._on_change(job)
         if self._has_ended and not job.is_working:
             self.timer.stop()
+            self.timer.timeout.disconnect(self._tick)  # PythonQt would keep this driver and its job for good
             self.running.discard(self)

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import qt
+import slicer
 import vtk
 
 from echo_multiview.core.errors import Cancelled, InputError
@@ -15,20 +16,24 @@ from echo_multiview.core.settings import FUSION_MODES
 
 from .. import dependencies, sample
 from ..alignment import Alignment
-from ..job import Job
+from ..job import Job, stop_all_jobs
 from ..logic import RegistrationLogic
-from ..mrml import Node
-from ..overlay import Overlay, show_alone
+from ..mrml import MODULE, Node, Observers, nodes_of
+from ..overlay import Overlay
 from ..parameters import Parameters
-from ..views import SceneClip
+from ..presenting import show_fused
+from ..reports import describe_fused
+from ..scene_clip import SceneClip
 from .driver import JobDriver
 from .results_form import ResultsForm
 from .settings_form import SettingsForm
+from .view_boxes import ViewBoxes
 from .view_form import ViewForm
-from .widgets import Action, button, choice_box, fold, node_box, row, text_label
+from .widgets import Action, button, choice_box, fold, row, text_label
 
-logger = logging.getLogger("EchoMultiViewRegistration")
+logger = logging.getLogger(MODULE)
 _unused_gpu_note = cache(dependencies.unused_gpu_note)
+_BEFORE_THE_BOXES, _AFTER_THE_BOXES = 100.0, -100.0  # priorities of observers
 
 
 class Panel:
@@ -39,16 +44,27 @@ class Panel:
         self.parameters, self.overlay = Parameters(scene), Overlay(scene)
         self.job: Job | None = None
         self._is_busy = True  # editing or refreshing, so that the signals this causes are ignored
-        self._build()
+        self._is_installing = False
+        self._is_open = True
+        self._toolbar_browser: Node | None = None
+        # A node box moves to a neighbour when its node is deleted, and resets itself when a scene is loaded.
+        # Both are signalled as a user's choice would be.
+        self._removals = 0
         self._is_loading = False
-        watched = [
-            (scene, scene.StartImportEvent, self._on_start_loading),
-            (scene, scene.StartCloseEvent, self._on_start_closing),
-            (scene, scene.EndBatchProcessEvent, self._refresh_soon),
-            (scene, scene.NodeRemovedEvent, self._refresh_soon),
-            (self.parameters.node, vtk.vtkCommand.ModifiedEvent, self._refresh_soon),
-        ]
-        self._observers = [(subject, subject.AddObserver(event, callback)) for subject, event, callback in watched]
+        self._build()
+
+        # Later, since a node may still be empty, or referred to while it is being removed.
+        self._refresh_timer = qt.QTimer()
+        self._refresh_timer.setSingleShot(True)
+        self._refresh_timer.setInterval(0)
+        self._refresh_timer.timeout.connect(self.refresh)
+        self._observers, self._sequence_observers = Observers(), Observers()
+        self._observers.add(scene, scene.StartBatchProcessEvent, self._on_start_loading, _BEFORE_THE_BOXES)
+        self._observers.add(scene, scene.NodeAboutToBeRemovedEvent, self._on_removing, _BEFORE_THE_BOXES)
+        self._observers.add(scene, scene.NodeRemovedEvent, self._on_removed, _AFTER_THE_BOXES)
+        self._observers.add(scene, scene.StartCloseEvent, self._stop)
+        self._observers.add(self.parameters.node, vtk.vtkCommand.ModifiedEvent, self._refresh_soon)
+        logic.keeper.listeners.append(self._refresh_soon)
         self._is_busy = False
         self.refresh()
 
@@ -56,12 +72,8 @@ class Panel:
         scene = self.logic.scene
         self.install_button = button("Install PyTorch", "The module needs it. You are asked first.", self._install)
         self.sample_button = button("Load a sample study", "Three simulated views of one heart.", self.load_sample)
-        self.fixed_box = node_box(scene, "The view that stays where it is.")
-        self.moving_box = node_box(scene, "Tick each view to be aligned to the fixed one.", checkable=True)
-        for box in (self.fixed_box, self.moving_box):
-            box.addAttribute("vtkMRMLSequenceNode", "DataNodeClassName", "vtkMRMLScalarVolumeNode")
-        self.fixed_box.currentNodeIDChanged.connect(lambda *_: self._edit(self._store_views))
-        self.moving_box.checkedNodesChanged.connect(lambda *_: self._edit(self._store_views))
+        self.view_boxes = ViewBoxes(scene, self.parameters, self._choose)
+        self.fixed_box, self.moving_box = self.view_boxes.fixed, self.view_boxes.moving
         self.register_button = button("Register", "Align the moving views to the fixed one.", self._register)
         self.progress_bar = qt.QProgressBar()
         self.cancel_button = button("Cancel", "Stop, and leave the scene as it is.", self._cancel)
@@ -74,17 +86,14 @@ class Panel:
         self.fuse_button = button("Fuse", "Make one sequence of the fixed view and all applied ones.", self._fuse)
         self.results.layout.addLayout(row(self.fusion_box, self.fuse_button))
         self.settings = SettingsForm(self.parameters, self._set)
-        self.view_form = ViewForm(scene, self.parameters, self._edit, self.refresh)
+        self.view_form = ViewForm(scene, self.parameters, self._choose, self.refresh)
 
-        inputs = qt.QFormLayout()
-        inputs.addRow("Fixed view:", self.fixed_box)
-        inputs.addRow("Moving views:", self.moving_box)
         self.results_fold = fold("Results", False, self.results.layout)
         self.settings_fold = fold("Method and settings", True, self.settings.layout)
         self.views_fold = fold("Masks and timing", True, self.view_form.layout)
         layout = qt.QVBoxLayout()
         layout.addLayout(row(self.install_button, self.sample_button))
-        layout.addLayout(inputs)
+        layout.addLayout(self.view_boxes.layout)
         layout.addWidget(self.register_button)
         layout.addLayout(row(self.progress_bar, self.cancel_button))
         for widget in (self.status, self.results_fold, self.settings_fold, self.views_fold):
@@ -97,17 +106,25 @@ class Panel:
         self._is_loading = self._is_loading and self.logic.scene.IsBatchProcessing()
         self._edit(lambda: None)
 
+    def enter(self) -> None:
+        self._is_open = True
+        self.refresh()
+
     def leave(self) -> None:
         """A preview, or a look at the earlier pose, must not outlast the visit."""
-        shown = self.overlay.alignment
-        if shown is not None and (self.overlay.is_before or not shown.is_accepted):
+        self._is_open = False
+        if self.overlay.is_only_a_look:
             self._edit(self.overlay.hide)
 
     def cleanup(self) -> None:
         self._stop()
-        for subject, tag in self._observers:
-            subject.RemoveObserver(tag)
+        stop_all_jobs()
         self._is_busy = True
+        self._observers.clear()
+        self._sequence_observers.clear()
+        if self._refresh_soon in self.logic.keeper.listeners:
+            self.logic.keeper.listeners.remove(self._refresh_soon)
+        self._refresh_timer.stop()
 
     def load_sample(self) -> None:
         def choose(sequences: list[Node]) -> str:
@@ -116,10 +133,16 @@ class Panel:
 
         self._run(lambda: sample.start_loading(self.logic.scene), choose)
 
+    def _choose(self, store: Action) -> None:
+        """For what a node box signals."""
+        if not self._removals and not self._is_loading:
+            self._edit(store)
+
     def _edit(self, change: Action) -> None:
-        if self._is_busy or self._is_loading or self.logic.scene.IsBatchProcessing():
+        if self._is_busy or self.logic.scene.IsBatchProcessing():
             return
         self._is_busy = True
+        status, standings = self.status.text, self.results.standings
         try:
             change()
         except InputError as error:
@@ -127,52 +150,71 @@ class Panel:
         finally:
             try:
                 self._fill()
+                if self.job is None and self.status.text == status and self.results.standings != standings:
+                    self.status.setText("")  # what it said of the last run no longer holds
             finally:
                 self._is_busy = False
 
     def _fill(self) -> None:
-        parameters, is_idle = self.parameters, self.job is None
-        kinds = ["vtkMRMLSequenceNode", *["vtkMRMLScalarVolumeNode"] * parameters["list_volumes"]]
-        for box in (self.fixed_box, self.moving_box):
-            if list(box.nodeTypes) != kinds:
-                box.nodeTypes = kinds
-        self.fixed_box.setCurrentNode(parameters.fixed)
-        moving = parameters.moving
-        for node in [*self.moving_box.checkedNodes(), *moving]:
-            self.moving_box.setCheckState(node, qt.Qt.Checked if node in moving else qt.Qt.Unchecked)
+        parameters, is_idle = self.parameters, self.job is None and not self._is_installing
+        parameters.propose_views()
+        self.view_boxes.refresh()
+        self._watch_sequences()
         self.fusion_box.setCurrentIndex(FUSION_MODES.index(parameters["fusion_mode"]))
         self.settings.refresh()
         self.view_form.refresh()
-        self.overlay.resume()
+        self.overlay.refresh()
         self.results.refresh(parameters.fixed)
+        self._offer_play_controls()
 
         self.install_button.setVisible(not dependencies.has_torch())
+        self.install_button.setEnabled(is_idle)
         self.sample_button.setEnabled(is_idle)
-        self.register_button.setEnabled(is_idle and parameters.fixed is not None and bool(moving))
+        self.register_button.setEnabled(is_idle and parameters.fixed is not None and bool(parameters.moving))
         self.results_fold.setVisible(bool(self.results.alignments) or self.overlay.is_on)
         self.results_fold.setEnabled(is_idle)
-        self.fuse_button.setEnabled(any(each.is_accepted for each in self.results.alignments))
-        for widget in (self.progress_bar, self.cancel_button):
-            widget.setVisible(not is_idle)
+        self.fuse_button.setEnabled(self.results.has_view_to_fuse)
+        self.progress_bar.setVisible(not is_idle)
+        self.progress_bar.setMaximum(0 if self._is_installing else 100)  # with no end, it shows only that time passes
+        self.cancel_button.setVisible(self.job is not None)
+
+    def _watch_sequences(self) -> None:
+        """One may be filled long after it was added."""
+        self._sequence_observers.clear()
+        for sequence in nodes_of(self.logic.scene, "vtkMRMLSequenceNode"):
+            self._sequence_observers.add(sequence, vtk.vtkCommand.ModifiedEvent, self._refresh_soon)
+
+    def _offer_play_controls(self) -> None:
+        """Slicer's toolbar plays the fixed view. A second play widget would disable the keys of both."""
+        fixed = self.parameters.fixed
+        browser = None if fixed is None else SceneClip(fixed).browser
+        if browser is None:
+            self._toolbar_browser = None
+        elif browser is not self._toolbar_browser and self._is_open:
+            self._toolbar_browser = browser
+            slicer.modules.sequences.showSequenceBrowser(browser)
 
     def _set(self, name: str, value: Any) -> None:
         self._edit(partial(self.parameters.__setitem__, name, value))
 
-    def _store_views(self) -> None:
-        self.parameters.set_views(self.fixed_box.currentNode(), [*self.moving_box.checkedNodes()])
-
-    def _on_start_loading(self, *_: object) -> None:
-        # The node boxes reset themselves as loading ends, which must not be taken for the user's choice.
+    def _on_start_loading(self) -> None:
         self._is_loading = True
 
-    def _on_start_closing(self, *_: object) -> None:
-        self._stop()
+    def _on_removing(self) -> None:
+        self._removals += 1
 
-    def _refresh_soon(self, *_: object) -> None:
-        # Later, since a node that is being removed may still be referred to, and listed.
-        qt.QTimer.singleShot(0, self.refresh)
+    def _on_removed(self) -> None:
+        self._removals -= 1
+
+    def _refresh_soon(self) -> None:
+        if not self._is_busy:
+            self._refresh_timer.start()
 
     def _install(self) -> bool:
+        """pip keeps the event loop going, so the buttons could be pressed again meanwhile."""
+        self._is_installing = True
+        self.status.setText("Installing PyTorch. This can take several minutes.")
+        self.refresh()
         try:
             installed = dependencies.install_torch()
             self.status.setText("PyTorch is installed." if installed else "The module cannot run without PyTorch.")
@@ -180,6 +222,8 @@ class Panel:
             logger.exception("Installing PyTorch failed")
             self.status.setText("PyTorch could not be installed; the error log has pip's output.")
             installed = False
+        finally:
+            self._is_installing = False
         self.refresh()
         return installed
 
@@ -187,11 +231,14 @@ class Panel:
         parameters = self.parameters
 
         def start() -> Job:
-            self.overlay.hide()
             views = [parameters.view_input(view) for view in (parameters.fixed, *parameters.moving)]
-            return self.logic.register_views(views, start=parameters["start"], background=True, **parameters.settings)
+            job = self.logic.register_views(views, start=parameters["start"], background=True, **parameters.settings)
+            parameters.set_views(parameters.fixed, parameters.moving)  # a proposal is now the user's choice
+            self.overlay.hide()  # only now, since the job starts from what is on screen, a preview included
+            return job
 
         def present(nodes: list[Node]) -> str:
+            self._toolbar_browser = None
             self.results.present(nodes)
             doubtful = [Alignment(node).moving.name for node in nodes if not Alignment(node).is_accepted]
             verdict = f"Doubtful, and not applied: {', '.join(doubtful)}." if doubtful else "Aligned."
@@ -204,14 +251,12 @@ class Panel:
 
         def present(sequence: Node) -> str:
             self.overlay.hide()
-            show_alone(SceneClip(sequence))
-            self.results.play(SceneClip(sequence).browser)
-            SceneClip(sequence).browser.SetPlaybackActive(True)
-            gain = float(sequence.GetAttribute("fieldOfViewGain"))
-            return f"Fused. The field of view is {gain:.2f} times the fixed view's."
+            fused = SceneClip(sequence)
+            show_fused(fused, slicer.modules.volumerendering.logic())
+            slicer.modules.sequences.showSequenceBrowser(fused.browser)
+            return describe_fused(sequence)
 
-        options = {"mode": parameters["fusion_mode"], "device": parameters["device"]}
-        self._run(lambda: self.logic.fuse(parameters.fixed, background=True, **options), present)
+        self._run(lambda: self.logic.fuse(parameters.fixed, background=True, **parameters.fusion_options), present)
 
     def _run(self, start: Callable[[], Job], present: Callable[[Any], str]) -> None:
         def begin() -> None:
@@ -229,7 +274,7 @@ class Panel:
                 self.job = None
                 self._edit(lambda: self.status.setText(_explain(job.error) if job.error else present(job.value)))
 
-        if self.job is None and (dependencies.has_torch() or self._install()):
+        if self.job is None and not self._is_installing and (dependencies.has_torch() or self._install()):
             self._edit(begin)
 
     def _cancel(self) -> None:
@@ -247,5 +292,4 @@ class Panel:
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError | Cancelled):
         return str(error)
-    logger.error("The job failed", exc_info=error)
     return f"The job failed, and the scene is unchanged: {type(error).__name__}: {error}"

@@ -11,19 +11,26 @@ import slicer
 
 from ..alignment import Alignment
 from ..logic import RegistrationLogic
+from ..look import displaced
 from ..mrml import Node
 from ..overlay import MODES, Overlay
-from ..reports import better
+from ..plots import BEAT_CHART, SCORE_CHART
+from ..reports import describe
+from ..scene_clip import SceneClip
+from ..standing import Standing, Verdict
 from .widgets import Action, button, choice_box, row, text_label
 
-_HEADINGS = ["View", "Verdict", "Overlap", "", ""]
-_ROW_HEIGHT = 30
+_HEADINGS = ["View", "Verdict", "Error", "", ""]
+_VIEW, _VERDICT, _ERROR, _SHOW, _ACCEPT = range(len(_HEADINGS))
+_MOST_VISIBLE_ROWS = 10
+_WARNING_COLOUR = (200, 100, 0)
 
 
 class ResultsForm:
     def __init__(self, logic: RegistrationLogic, overlay: Overlay, edit: Callable[[Action], object]) -> None:
         self._logic, self._overlay, self._edit = logic, overlay, edit
         self.alignments: list[Alignment] = []
+        self.standings: list[tuple[str, Verdict, bool]] = []  # in brief, to tell when they change
         self._chosen: Node | None = None
         self.show_buttons: list[Any] = []
         self.accept_buttons: list[Any] = []
@@ -32,71 +39,67 @@ class ResultsForm:
         self.table.setHorizontalHeaderLabels(_HEADINGS)
         self.table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
         self.table.setSelectionMode(qt.QAbstractItemView.NoSelection)
+        self.table.setWordWrap(False)
+        self.table.setTextElideMode(qt.Qt.ElideLeft)  # the names of one study differ at their ends
         self.table.verticalHeader().setVisible(False)
-        self.table.verticalHeader().setDefaultSectionSize(_ROW_HEIGHT)
-        self.table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
-        for column in range(1, len(_HEADINGS)):
-            self.table.setColumnWidth(column, 68)
+        self.table.horizontalHeader().setSectionResizeMode(_VIEW, qt.QHeaderView.Stretch)
+        self.table.cellClicked.connect(lambda number, _column: edit(partial(self._choose, number)))
         self.details = text_label()
         self.mode_box = choice_box(["overlay off", *MODES], partial(edit, self._update_overlay))
         self.mode_box.setToolTip("How the two views are laid over each other. Off gives your own display back.")
         self.before_box = qt.QCheckBox("Before")
         self.before_box.setToolTip("Show the pose from before the registration, for as long as this is ticked.")
         self.before_box.toggled.connect(lambda *_: edit(self._update_overlay))
-        self.plot_button = button("Plot", "Show the score by iteration.", self._show_plot)
-        self.player = slicer.qMRMLSequenceBrowserPlayWidget()
-        self.player.RecordingControlsVisible = False
+        self.plot_button = button("Plot score", "Show the score by iteration.", partial(self._plot, SCORE_CHART))
+        self.beats_button = button(
+            "Plot beats", "Show both views' contraction, and which frames are paired.", partial(self._plot, BEAT_CHART)
+        )
 
         self.layout = qt.QVBoxLayout()
         self.layout.addWidget(self.table)
         self.layout.addWidget(self.details)
-        self.layout.addLayout(row(self.mode_box, self.before_box, self.plot_button))
-        self.layout.addWidget(self.player)
+        self.layout.addLayout(row(self.mode_box, self.before_box))
+        self.layout.addLayout(row(self.plot_button, self.beats_button))
 
     def refresh(self, fixed: Node | None) -> None:
-        ours = [each for each in Alignment.all_in(self._logic.scene) if fixed in (each.fixed.node, each.fixed.proxy)]
-        self.alignments = ours
-        if self._overlay.alignment is not None and self._overlay.alignment.node not in [each.node for each in ours]:
-            self._overlay.hide()
+        self.alignments = [] if fixed is None else Alignment.leading_to(SceneClip(fixed))
+        overlay, nodes = self._overlay, [each.node for each in self.alignments]
+        if (shown := overlay.alignment) is not None and shown.node not in nodes:
+            overlay.hide()
+        self._chosen = self._chosen if self._chosen in nodes else None
         # Rows keep their buttons: one of them may be in the middle of its click.
-        for number in range(len(self.show_buttons), len(ours)):
+        for number in range(len(self.show_buttons), len(nodes)):
             self._add_row(number)
         for number in range(len(self.show_buttons)):
-            self.table.setRowHidden(number, number >= len(ours))
-        for number, alignment in enumerate(ours):
-            record = alignment.record
-            texts = [
-                alignment.moving.name,
-                "reliable" if record["reliable"] else "doubtful",
-                f"{record['scores']['overlap']:.0%}",
-            ]
-            for column, text in enumerate(texts):
-                self.table.setItem(number, column, qt.QTableWidgetItem(text))
-            if not record["reliable"]:
-                self.table.item(number, 1).setForeground(qt.QBrush(qt.QColor(200, 100, 0)))
-            self.show_buttons[number].setText("Show" if alignment.is_accepted else "Preview")
-            self.accept_buttons[number].setText("Restore" if alignment.is_accepted else "Accept")
-        self.table.setFixedHeight(_ROW_HEIGHT * (min(len(ours), 10) + 1))
+            self.table.setRowHidden(number, number >= len(nodes))
+        standings = [each.standing for each in self.alignments]
+        self.standings = [
+            (node.GetID(), each.verdict, each.is_applied) for node, each in zip(nodes, standings, strict=True)
+        ]
+        for number, standing in enumerate(standings):
+            self._fill_row(number, standing)
+        self._fit_table()
 
-        chosen, overlay = self._chosen_alignment(), self._overlay
-        self.details.setText(_describe(chosen) if chosen else "")
+        chosen = self._chosen_alignment()
+        self.details.setText(describe(chosen) if chosen else "")
         self.mode_box.setCurrentIndex(1 + MODES.index(overlay.mode) if overlay.is_on else 0)
-        self.before_box.setChecked(overlay.is_on and overlay.is_before)
-        self.before_box.setEnabled(overlay.is_on)
-        self.plot_button.setEnabled(chosen is not None and chosen.node.GetNodeReference("chart") is not None)
+        self.before_box.setChecked(overlay.is_before)
+        shown = overlay.alignment
+        self.before_box.setEnabled(shown is not None and (shown.is_attached or overlay.is_only_a_look))
+        for widget, chart in ((self.plot_button, SCORE_CHART), (self.beats_button, BEAT_CHART)):
+            widget.setEnabled(chosen is not None and chosen.node.GetNodeReference(chart) is not None)
+
+    @property
+    def has_view_to_fuse(self) -> bool:
+        direct = [each for each in self.alignments if each.fixed.node is self.alignments[0].fixed.node]
+        return any(map(self._is_applied, direct))
 
     def present(self, nodes: list[Node]) -> None:
-        """After a run: show the first reliable result. A doubtful one is only described, until it is asked for."""
-        reliable = [node for node in nodes if Alignment(node).is_accepted]
-        self._chosen = (reliable or nodes)[0]
-        self.play(Alignment(self._chosen).fixed.browser)
-        if reliable:
-            self._overlay.show(Alignment(self._chosen), self._overlay.mode)
-
-    def play(self, browser: Node | None) -> None:
-        """Hand the play buttons to that browser."""
-        if browser is not None:
-            self.player.setMRMLSequenceBrowserNode(browser)
+        """After a run: lay the first reliable view over the fixed one, and say why the first doubtful one is so."""
+        applied = [node for node in nodes if Alignment(node).standing.is_applied]
+        self._chosen = next((node for node in nodes if node not in applied), None)
+        if applied:
+            self._overlay.show(Alignment(applied[0]), self._overlay.mode)
 
     def _add_row(self, number: int) -> None:
         show = button("", "Lay this view over the fixed one.", partial(self._edit, partial(self._show, number)))
@@ -104,54 +107,74 @@ class ResultsForm:
             "", "Apply this result, or go back to the earlier pose.", partial(self._edit, partial(self._toggle, number))
         )
         self.table.setRowCount(number + 1)
-        self.table.setCellWidget(number, 3, show)
-        self.table.setCellWidget(number, 4, accept)
+        self.table.setCellWidget(number, _SHOW, show)
+        self.table.setCellWidget(number, _ACCEPT, accept)
         self.show_buttons.append(show)
         self.accept_buttons.append(accept)
 
+    def _fill_row(self, number: int, standing: Standing) -> None:
+        alignment = self.alignments[number]
+        name = alignment.moving.name
+        if alignment.fixed.node is not self.alignments[0].fixed.node:
+            name += f" (to {alignment.fixed.name})"
+        error = "" if standing.uncertainty_mm is None else f"±{standing.uncertainty_mm:.1f} mm"
+        for column, text in ((_VIEW, name), (_VERDICT, standing.verdict.value), (_ERROR, error)):
+            self.table.setItem(number, column, qt.QTableWidgetItem(text))
+        if standing.verdict is not Verdict.RELIABLE:
+            self.table.item(number, _VERDICT).setForeground(qt.QBrush(qt.QColor(*_WARNING_COLOUR)))
+        is_applied = self._is_applied(alignment)
+        self.show_buttons[number].setText("Show" if is_applied or standing.verdict is Verdict.MOVED else "Preview")
+        self.accept_buttons[number].setText("Restore" if is_applied else "Accept")
+        self.show_buttons[number].setEnabled(standing.pose is not None)
+        self.accept_buttons[number].setEnabled(not alignment.is_hardened if is_applied else standing.pose is not None)
+
+    def _is_applied(self, alignment: Alignment) -> bool:
+        """Or would be, but for a look at another pose."""
+        shown = self._overlay.alignment
+        if self._overlay.is_only_a_look and shown is not None and shown.moving.node is alignment.moving.node:
+            return alignment.node is displaced(self._logic.scene)
+        return alignment.standing.is_applied
+
+    def _fit_table(self) -> None:
+        """To the font, so that only the views' names are ever cut short."""
+        table, rows = self.table, range(len(self.alignments))
+        table.setColumnHidden(_ERROR, not any(table.item(number, _ERROR).text() for number in rows))
+        for column in (_VERDICT, _ERROR, _SHOW, _ACCEPT):
+            table.resizeColumnToContents(column)
+        table.resizeRowsToContents()
+        # With the heading, and room for a scroll bar in a narrow panel.
+        table.setFixedHeight(round(table.rowHeight(0) * (min(len(rows), _MOST_VISIBLE_ROWS) + 1.5)))
+
     def _chosen_alignment(self) -> Alignment | None:
-        return next((each for each in self.alignments if each.node is self._chosen), next(iter(self.alignments), None))
+        """With none chosen, the first that needs attention."""
+        chosen = [each for each in self.alignments if each.node is self._chosen]
+        if chosen:
+            return chosen[0]
+        troubled = [each for each in self.alignments if each.standing.verdict is not Verdict.RELIABLE]
+        return next(iter(troubled + self.alignments), None)
+
+    def _choose(self, number: int) -> None:
+        self._chosen = self.alignments[number].node
 
     def _show(self, number: int) -> None:
-        alignment = self.alignments[number]
-        self._chosen = alignment.node
-        self.play(alignment.fixed.browser)
-        self._overlay.show(alignment, self._overlay.mode)
+        self._choose(number)
+        self._overlay.show(self.alignments[number], self._overlay.mode)
 
     def _toggle(self, number: int) -> None:
         alignment, overlay = self.alignments[number], self._overlay
-        self._chosen, was_on = alignment.node, overlay.is_on
-        overlay.hide()
-        (self._logic.restore if alignment.is_accepted else self._logic.accept)(alignment.node)
+        self._choose(number)
+        was_applied, was_on = self._is_applied(alignment), overlay.is_on
+        (self._logic.restore if was_applied else self._logic.accept)(alignment.node)
         if was_on:
-            overlay.show(alignment, overlay.mode, before=not alignment.is_accepted)
+            overlay.show(alignment, overlay.mode, before=was_applied)
 
     def _update_overlay(self) -> None:
-        chosen, index = self._chosen_alignment(), self.mode_box.currentIndex
-        if chosen is None or index == 0:
+        shown, index = self._overlay.alignment or self._chosen_alignment(), self.mode_box.currentIndex
+        if shown is None or index == 0:
             self._overlay.hide()
         else:
-            self.play(chosen.fixed.browser)
-            self._overlay.show(chosen, MODES[index - 1], self.before_box.isChecked())
+            self._overlay.show(shown, MODES[index - 1], self.before_box.isChecked())
 
-    def _show_plot(self) -> None:
+    def _plot(self, chart: str) -> None:
         if chosen := self._chosen_alignment():
-            slicer.modules.plots.logic().ShowChartInLayout(chosen.node.GetNodeReference("chart"))
-
-
-def _describe(alignment: Alignment) -> str:
-    record = alignment.record
-    scores, dice, (fixed_timing, timing) = record["scores"], record["scores"]["dice"], alignment.timings
-    before, after = ("no overlap" if scores[key] is None else f"{scores[key]:.3g}" for key in ("before", "after"))
-    lines = [
-        f"{alignment.moving.name} is {'reliable' if record['reliable'] else 'doubtful'}, "
-        f"and {'applied' if alignment.is_accepted else 'not applied'}. {record['reason']}",
-        f"Score ({scores['metric']}, {better(scores)} is better): {before} before, {after} after.",
-        f"Dice where both views see: {dice['before']:.2f} before, {dice['after']:.2f} after." if dice else "",
-        f"Placed through {record['placed_through']}." if record["placed_through"] else "",
-        f"Beat of {timing.beat_frames:.1f} frames, end-diastole at {timing.end_diastole:.1f} "
-        f"(fixed view: {fixed_timing.beat_frames:.1f} and {fixed_timing.end_diastole:.1f}).",
-        f"{record['seconds']:.2f} s on the {'GPU' if record['device'] == 'cuda' else 'CPU'}.",
-        *record["notes"],
-    ]
-    return "\n".join(filter(None, lines))
+            slicer.modules.plots.logic().ShowChartInLayout(chosen.node.GetNodeReference(chart))

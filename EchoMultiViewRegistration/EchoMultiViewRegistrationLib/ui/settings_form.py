@@ -8,6 +8,7 @@ from typing import Any
 
 import qt
 
+from echo_multiview.core.limits import MOST_FRAMES
 from echo_multiview.core.settings import OPTIONS, Option, Settings
 
 from ..parameters import DEFAULTS, Parameters
@@ -15,12 +16,21 @@ from .widgets import editor_for
 
 _START = Option(str, "Start", "Search all poses, or begin where the views are on screen now.", ("search", "current"))
 _LIST_VOLUMES = Option(bool, "List single volumes", "Offer single volumes as views too, not only sequences.")
+_FUSION = {
+    "fusion_bend": Option(bool, "Bend when fusing", "Bend each view smoothly onto the fixed one, for a sharper clip."),
+    "fusion_beat_frames": Option(
+        int, "Fused frames", "Make one beat of this many frames, not the fixed view's.", limits=(2, MOST_FRAMES)
+    ),
+    "fusion_voxel_size": Option(
+        float, "Fused voxel size", "Make cubes of this size, not the fixed view's voxels.", limits=(0.1, 10), unit="mm"
+    ),
+}
 
 
 class SettingsForm:
     def __init__(self, parameters: Parameters, on_edit: Callable[[str, Any], object]) -> None:
         self._parameters, self._on_edit = parameters, on_edit
-        options = [*OPTIONS.items(), ("list_volumes", _LIST_VOLUMES)]
+        options = [*OPTIONS.items(), *_FUSION.items(), ("list_volumes", _LIST_VOLUMES)]
         options.insert(3, ("start", _START))
         self.layout = qt.QFormLayout()
         self.editors, self._labels = {}, {}

@@ -11,7 +11,8 @@ from echo_multiview.core.settings import Option
 
 from ..mrml import Node, Scene
 from ..parameters import Parameters
-from ..views import SceneClip, segment_names
+from ..scene_clip import SceneClip
+from ..views import segment_names
 from .widgets import Action, choice_box, editor_for, node_box
 
 _NUMBERS = {
@@ -22,7 +23,11 @@ _NUMBERS = {
     "end_diastole": Option(
         float, "End-diastole at frame", "Counted from 0; goes with the beat's length.", limits=(0.0, MOST_FRAMES)
     ),
+    "end_systole": Option(
+        float, "End-systole at frame", "Counted from 0; optional, with the beat's length.", limits=(0.0, MOST_FRAMES)
+    ),
 }
+_OPTIONAL = ("beat_frames", "end_systole")
 
 
 class ViewForm:
@@ -41,7 +46,7 @@ class ViewForm:
         self.mask_box.currentNodeIDChanged.connect(lambda *_: changed())
         self.segment_box = choice_box([], changed)
         self.segment_box.setToolTip("Which segment or label is the left ventricle.")
-        self.editors = {name: editor_for(option, name == "beat_frames", changed) for name, option in _NUMBERS.items()}
+        self.editors = {name: editor_for(option, name in _OPTIONAL, changed) for name, option in _NUMBERS.items()}
         self.layout = qt.QFormLayout()
         for text, widget in (("View", self.view_box), ("Mask", self.mask_box), ("Segment", self.segment_box)):
             self.layout.addRow(f"{text}:", widget)
@@ -60,6 +65,7 @@ class ViewForm:
         for widget in (self.mask_box, self.segment_box, *(editor.widget for editor in self.editors.values())):
             widget.setEnabled(view is not None)
         if view is None:
+            self.mask_box.setCurrentNode(None)
             return
         about = self._parameters.about(view)
         self.mask_box.setCurrentNode(about["mask"])
@@ -69,7 +75,8 @@ class ViewForm:
         _refill(self.segment_box, ["the only one", *names.values()], chosen)
         for name, editor in self.editors.items():
             editor.set(about[name])
-        self.editors["end_diastole"].widget.setEnabled(about["beat_frames"] is not None)
+        for name in ("end_diastole", "end_systole"):
+            self.editors[name].widget.setEnabled(about["beat_frames"] is not None)
 
     def _current(self) -> Node | None:
         index = self.view_box.currentIndex

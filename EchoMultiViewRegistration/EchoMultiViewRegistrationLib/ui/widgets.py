@@ -30,7 +30,7 @@ class Editor:
 def editor_for(option: Option, optional: bool, changed: Action) -> Editor:
     """An ``optional`` value may also be ``None``, shown as automatic."""
     if option.choices:
-        choices = [*[None] * optional, *option.choices]
+        choices = [None, *option.choices] if optional else [*option.choices]
         widget = choice_box([choice or AUTOMATIC for choice in choices], changed)
         editor = Editor(
             widget, lambda: choices[widget.currentIndex], lambda value: widget.setCurrentIndex(choices.index(value))
@@ -41,17 +41,19 @@ def editor_for(option: Option, optional: bool, changed: Action) -> Editor:
         editor = Editor(widget, widget.isChecked, widget.setChecked)
     else:
         low, high = option.limits
+        step = 0.05 if high <= 1 else 0.1 if 0 < low < 1 else 1
+        automatic = low - step  # shown in words
         widget = qt.QSpinBox() if option.kind is int else qt.QDoubleSpinBox()
-        widget.setRange(low - optional, high)
-        widget.setSingleStep(0.05 if high <= 1 else 1)
-        widget.setSpecialValueText(AUTOMATIC * optional)
+        widget.setRange(automatic if optional else low, high)
+        widget.setSingleStep(step)
+        widget.setSpecialValueText(AUTOMATIC if optional else "")
         widget.setSuffix(f" {option.unit}".rstrip())
         widget.setKeyboardTracking(False)
         widget.valueChanged.connect(lambda *_: changed())
         editor = Editor(
             widget,
             lambda: None if widget.value < low else widget.value,
-            lambda value: widget.setValue(low - 1 if value is None else value),
+            lambda value: widget.setValue(automatic if value is None else value),
         )
     widget.setToolTip(option.help)
     return editor
@@ -59,6 +61,7 @@ def editor_for(option: Option, optional: bool, changed: Action) -> Editor:
 
 def choice_box(texts: Sequence[str], changed: Action) -> Widget:
     box = qt.QComboBox()
+    box.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)  # not to the longest name
     box.addItems(list(texts))
     box.currentIndexChanged.connect(lambda *_: changed())
     return box
@@ -72,10 +75,13 @@ def button(text: str, tip: str, pressed: Action) -> Widget:
 
 
 def text_label() -> Widget:
-    """It shows names that users chose, so it never takes them for markup."""
+    """It shows names that users chose, so it never takes them for markup, nor widens the panel to fit them."""
     label = qt.QLabel()
     label.setTextFormat(qt.Qt.PlainText)
     label.setWordWrap(True)
+    policy = qt.QSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+    policy.setHeightForWidth(True)
+    label.setSizePolicy(policy)
     return label
 
 

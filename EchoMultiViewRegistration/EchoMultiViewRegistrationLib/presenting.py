@@ -1,0 +1,95 @@
+"""Bringing one view up by itself: in the slices, and a fused one in 3D too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import vtk
+
+from echo_multiview.core.grid import RAS_TO_LPS
+
+from .display_memory import fit_field_of_view
+from .mrml import Node, add_node, grid_of, nodes_of, parent_of
+from .scene_clip import SceneClip, sample_voxels, to_world
+
+_MARGIN = 1.1
+# Gain differs from clip to clip, so the preset is in percentiles of the sector's grey levels. Blood and haze, the
+# darker part, are clear; tissue goes from bronze to ivory, as scanners render it.
+_PRESET = (
+    # percentile, opacity per millimetre, colour
+    (60.0, 0.0, (0.25, 0.1, 0.05)),
+    (80.0, 0.15, (0.7, 0.4, 0.2)),
+    (95.0, 0.5, (0.95, 0.75, 0.5)),
+    (99.9, 0.8, (1.0, 0.95, 0.85)),
+)
+_LIGHTING = {"Ambient": 0.35, "Diffuse": 0.75, "Specular": 0.1}
+
+
+def show_alone(shown: SceneClip) -> None:
+    volume = shown.show()
+    for layers in nodes_of(shown.node.GetScene(), "vtkMRMLSliceCompositeNode"):
+        layers.SetBackgroundVolumeID(volume.GetID())
+        layers.SetForegroundVolumeID(None)
+    look_at(shown, _centre(shown))
+
+
+def look_at(shown: SceneClip, centre: Any) -> None:
+    """With ``centre``, in RAS, in the middle of every slice view."""
+    grid = grid_of(shown.show()).moved(shown.to_world)
+    side = _MARGIN * (grid.size * grid.spacing).max()
+    for view in nodes_of(shown.node.GetScene(), "vtkMRMLSliceNode"):
+        fit_field_of_view(view, side, side)
+        view.JumpSliceByCentering(*centre)
+
+
+def show_fused(fused: SceneClip, rendering_logic: Any) -> None:
+    """Playing, and in place of any earlier fused clip."""
+    scene = fused.node.GetScene()
+    for earlier in map(SceneClip, nodes_of(scene, "vtkMRMLSequenceNode", "fused")):
+        if earlier.proxy is not None:
+            earlier.browser.SetPlaybackActive(False)
+            if display := rendering_logic.GetFirstVolumeRenderingDisplayNode(earlier.proxy):
+                display.SetVisibility(False)
+    show_alone(fused)
+    properties = add_node(scene, "vtkMRMLVolumePropertyNode", f"{fused.name} rendering", "rendering")
+    _apply_preset(properties, fused.show())
+    display = rendering_logic.CreateVolumeRenderingDisplayNode()  # by the method that the user's settings name
+    display.UnRegister(None)  # that call returns a reference too many
+    scene.AddNode(display)
+    display.SetAndObserveVolumePropertyNodeID(properties.GetID())
+    fused.show().AddAndObserveDisplayNodeID(display.GetID())
+    display.SetVisibility(True)
+    for camera in nodes_of(scene, "vtkMRMLCameraNode"):
+        shift = _centre(fused) - camera.GetFocalPoint()
+        camera.SetPosition(*(camera.GetPosition() + shift))
+        camera.SetFocalPoint(*_centre(fused))
+        camera.ResetClippingRange()
+    fused.browser.SetPlaybackActive(True)
+
+
+def _centre(shown: SceneClip) -> Any:
+    volume = shown.show()
+    return grid_of(volume).moved(RAS_TO_LPS @ to_world(parent_of(volume), shown.name)).centre
+
+
+def _apply_preset(properties: Node, volume: Node) -> None:
+    samples = sample_voxels(volume)
+    echoes = samples[samples > np.nanmin(samples)]
+    if echoes.size == 0:
+        return
+    levels = np.percentile(echoes, [percentile for percentile, _, _ in _PRESET])
+    opacities, colours = vtk.vtkPiecewiseFunction(), vtk.vtkColorTransferFunction()
+    for level, (_, opacity, colour) in zip(levels, _PRESET, strict=True):
+        opacities.AddPoint(level, opacity)
+        colours.AddRGBPoint(level, *colour)
+    any_gradient = vtk.vtkPiecewiseFunction()
+    any_gradient.AddSegment(0.0, 1.0, 1.0, 1.0)
+    properties.SetScalarOpacity(opacities)
+    properties.SetColor(colours)
+    properties.SetGradientOpacity(any_gradient)
+    shading = properties.GetVolumeProperty()
+    shading.SetInterpolationType(vtk.VTK_LINEAR_INTERPOLATION)
+    shading.ShadeOn()
+    for name, value in _LIGHTING.items():
+        getattr(shading, f"Set{name}")(value)
