@@ -60,6 +60,16 @@ def test_every_nifti(tmp_path, capfd, name, version, byte_order, form):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize(("unit", "step"), [("sec", 0.05), ("msec", 50)])
+def test_nifti_frame_times_are_in_seconds(tmp_path, unit, step):
+    image = nibabel.Nifti1Image(small_clip().frames.T, np.diag([5, 5, 5, 1]))
+    image.header.set_xyzt_units("mm", unit)
+    image.header.set_zooms((5, 5, 5, step))
+    image.to_filename(tmp_path / "a.nii")
+    clip = read_sequence(tmp_path / "a.nii")
+    assert (clip.frame_times[2], clip.time_unit) == (pytest.approx(0.1), "s")
+
+
 def skew(degrees):
     shear = np.eye(4)
     shear[0, 1] = np.radians(degrees)

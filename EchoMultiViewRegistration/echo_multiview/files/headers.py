@@ -11,6 +11,7 @@ from .payload import Packing, Payload
 LONGEST_HEADER = 2**22  # bytes
 
 _MOST_AXES = 10  # in MetaImage
+_TIME_UNITS = ("s", "ms")
 _NRRD_PACKINGS = {"raw": Packing.RAW, "gzip": Packing.GZIP, "gz": Packing.GZIP}
 _NRRD_SPATIAL_KINDS = ("domain", "space", "???", "none")
 _NRRD_TIME_LABELS = ("t", "time", "frame", "frames")
@@ -72,7 +73,7 @@ class NrrdHeader(Header):
         self.time_axis = self._find_time_axis()
         spatial_spacings = [step for axis, step in enumerate(spacings) if axis != self.time_axis and step != "nan"]
         self.states_spacing = "(" in self._fields.get("spacedirections", "") or bool(spatial_spacings)
-        self.time_unit = next((unit for unit in self._per_axis("units") if unit in ("s", "ms")), "")
+        self.time_unit = next((unit for unit in self._per_axis("units") if unit in _TIME_UNITS), "")
         self._data_path = self._data_file(self._fields["datafile"]) if "datafile" in self._fields else path
         self.payload = self._find_payload()
 
@@ -138,6 +139,8 @@ class MetaImageHeader(Header):
         if not 1 <= self.axis_count <= _MOST_AXES or self.axis_count != len(self._fields.get("DimSize", "").split()):
             raise ValueError("ITK would crash on this count of axes")
         self.states_spacing = "ElementSpacing" in self._fields or "ElementSize" in self._fields
+        unit = self._fields.get("axis 3 index unit", "")
+        self.time_unit = unit if unit in _TIME_UNITS else ""
         self.payload = self._find_payload()
 
     def _find_payload(self) -> Payload | None:

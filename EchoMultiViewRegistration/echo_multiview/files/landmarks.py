@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,10 @@ _MILLIMETRES = {"mm": 1.0, "um": 0.001}
 _FCSV_LABEL_COLUMN = 11
 _FCSV_STATUS_COLUMN = 14
 _FCSV_NOT_PLACED = ("0", "1", "3")  # undefined, being placed, skipped
+
+
+class _NotAPositionError(ValueError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,10 @@ def _read(path: PathLike) -> list[_Landmark]:
     try:
         text = path.read_text("utf-8-sig", errors="replace")
         return _from_fcsv(text) if path.suffix.lower() == ".fcsv" else _from_json(text)
+    except _NotAPositionError as error:
+        raise InputError(f"'{path}' is not usable as markups: {error} is not a position of three numbers.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"'{path}' is not a Slicer markups file: line {error.lineno} is not valid JSON.") from None
     except (ValueError, LookupError, TypeError, AttributeError, OSError, RecursionError, csv.Error):
         raise InputError(f"'{path}' is not a Slicer markups file (.mrk.json or .fcsv) in RAS or LPS.") from None
 
@@ -93,7 +102,7 @@ def _from_json(text: str) -> list[_Landmark]:
         for point in markup.get("controlPoints", []):
             is_placed = point.get("positionStatus", "defined") == "defined"
             position = scale * _in_lps(point["position"], system) if is_placed else None
-            landmarks.append(_Landmark(str(point.get("label", "")), position))
+            landmarks.append(_Landmark(str(point.get("label") or ""), position))
     return landmarks
 
 
@@ -108,11 +117,15 @@ def _from_fcsv(text: str) -> list[_Landmark]:
         label = cells[_FCSV_LABEL_COLUMN] if len(cells) > _FCSV_LABEL_COLUMN else cells[0]  # first, in Slicer 3
         is_placed = len(cells) <= _FCSV_STATUS_COLUMN or cells[_FCSV_STATUS_COLUMN] not in _FCSV_NOT_PLACED
         landmarks.append(_Landmark(label, _in_lps(cells[1:4], system) if is_placed else None))
+    if not landmarks and not stated:
+        raise ValueError("neither a header nor a point")
     return landmarks
 
 
 def _in_lps(coordinates: list[float] | list[str], system: str) -> Floats:
-    position = np.array(coordinates, np.float64)
-    if position.shape != (3,) or not np.isfinite(position).all():
-        raise ValueError("not a position")
-    return position * _SIGNS_TO_LPS[system.upper()]
+    signs = _SIGNS_TO_LPS[system.upper()]
+    with suppress(ValueError):
+        position = np.array(coordinates, np.float64)
+        if position.shape == (3,) and np.isfinite(position).all():
+            return position * signs
+    raise _NotAPositionError(f"{coordinates!r:.60}")

@@ -37,7 +37,7 @@ _FIELDS = {
 }
 _COLOUR_CHANNELS = {128: 3, 2304: 4}  # by datatype
 _TIME_UNIT_BITS = 0x38
-_TIME_UNITS = {8: "s", 16: "ms"}
+_TIME_UNITS = (8, 16, 24)  # s, ms and µs, all of which ITK gives in seconds
 _MOST_SKEW = 0.5  # degrees; squaring such axes moves the edge of a clip by about half a millimetre
 
 
@@ -65,7 +65,7 @@ class NiftiHeader(Header):
         self.is_colour = int(fields["datatype"]) in _COLOUR_CHANNELS
         self.components_vary_slowest = not self.is_colour
         self.bytes_per_value = int(fields["bitpix"]) // (8 * _COLOUR_CHANNELS.get(int(fields["datatype"]), 1))
-        self.time_unit = _TIME_UNITS.get(int(fields["xyzt_units"]) & _TIME_UNIT_BITS, "")
+        self.time_unit = "s" if int(fields["xyzt_units"]) & _TIME_UNIT_BITS in _TIME_UNITS else ""
 
         spacing = fields["pixdim"][1:4]
         if fields["sform_code"] > 0:
