@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+from ..numerics.tensors import to_array, to_tensor
+
+Voxels = NDArray[np.bool_]
 
 
 def find_sector(has_echo: Tensor) -> Tensor:
@@ -21,3 +27,25 @@ def find_sector(has_echo: Tensor) -> Tensor:
         after_first = backwards <= (echo * backwards).amax(axis, keepdim=True)
         enclosures += (before_last & after_first).view(torch.uint8)
     return enclosures >= 2
+
+
+def enclosed(has_echo: Voxels) -> Voxels:
+    """``find_sector``, for an array."""
+    return to_array(find_sector(to_tensor(has_echo.view(np.uint8)).bool()))
+
+
+def grown(region: Voxels, steps: int = 1) -> Voxels:
+    """With every voxel within that many of it along each axis."""
+    region = region.copy()
+    for axis in range(region.ndim):
+        lines = np.moveaxis(region, axis, 0)
+        for _ in range(steps):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return region
+
+
+def without_specks(region: Voxels, radius: int = 1) -> Voxels:
+    """Only the parts that are thicker than twice the radius."""
+    core = ~grown(~region, radius)
+    return grown(core, radius)

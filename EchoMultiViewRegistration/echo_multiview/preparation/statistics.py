@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,11 @@ from torch import Tensor
 
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid
-from ..numerics.tensors import to_array, to_tensor
+from ..numerics.tensors import to_tensor
 from .damaged_frames import find_usable_frames, stand_ins
-from .sector import find_sector
+from .graphics import without_graphics
+from .padding import with_constant_padding
+from .sector import Voxels, enclosed
 
 FEWEST_FRAMES_IN_MOTION = 3
 _SAMPLES_PER_AXIS = 32
@@ -64,17 +66,15 @@ class ClipStatistics:
 
 
 def inspect_clip(clip: Clip) -> ClipStatistics:
-    step_k, step_j, step_i = steps = [max(1, length // _SAMPLES_PER_AXIS) for length in clip.grid.shape]
-    samples = np.array(clip.frames[:, ::step_k, ::step_j, ::step_i], order="C")
-    padding = _padding_value(samples[0])
-    if samples.dtype.kind == "f":
-        finite = np.isfinite(samples)
-        padding = padding if np.isfinite(padding) else float(samples[finite].min(initial=0))
-        samples[~finite] = padding
-    darkest, brightest = samples.min(0), samples.max(0)
-    if darkest.min() == brightest.max():
-        padding = 0.0  # one value fills the box, so there is no padding
-    sector = to_array(find_sector(to_tensor((darkest != padding) | (brightest != padding)).bool()))
+    """Its ``clip`` is a cleaned copy if the padding is only nearly constant, or has text on it."""
+    samples, padding, sector = _sample(clip)
+    cleaned = with_constant_padding(clip.frames, samples, clip.grid, sector)
+    if clip.grid.is_planar and (plain := without_graphics(clip.frames if cleaned is None else cleaned)) is not None:
+        cleaned = plain
+    if cleaned is not None:
+        clip = replace(clip, frames=cleaned)
+        samples, padding, sector = _sample(clip)
+    steps = _sampling_steps(clip.grid)
     inside = samples.reshape(len(samples), -1).take(np.flatnonzero(sector), 1).astype(np.float32)
     if inside.size == 0:
         inside = samples[:, :1, 0, 0].astype(np.float32)
@@ -101,6 +101,25 @@ def common_scale(clips: list[ClipStatistics]) -> float:
     """1 for sectors of the usual size; less for a fetal or zoomed study, in proportion."""
     size = np.exp(np.mean(np.log([statistics.size or 1 for statistics in clips])))
     return float(size / np.clip(size, *_ADULT_SECTOR_SIZES))
+
+
+def _sampling_steps(grid: Grid) -> list[int]:
+    return [max(1, length // _SAMPLES_PER_AXIS) for length in grid.shape]
+
+
+def _sample(clip: Clip) -> tuple[NDArray[Any], float, Voxels]:
+    """The frames on a coarse lattice, with padding where they are not finite; that padding; and their sector."""
+    step_k, step_j, step_i = _sampling_steps(clip.grid)
+    samples = np.array(clip.frames[:, ::step_k, ::step_j, ::step_i], order="C")
+    padding = _padding_value(samples[0])
+    if samples.dtype.kind == "f":
+        finite = np.isfinite(samples)
+        padding = padding if np.isfinite(padding) else float(samples[finite].min(initial=0))
+        samples[~finite] = padding
+    darkest, brightest = samples.min(0), samples.max(0)
+    if darkest.min() == brightest.max():
+        padding = 0.0  # one value fills the box, so there is no padding
+    return samples, padding, enclosed((darkest != padding) | (brightest != padding))
 
 
 def _padding_value(volume: NDArray[Any]) -> float:
