@@ -155,7 +155,7 @@ def test_real_clips_are_left_alone_and_recovered(name):
 def test_a_real_cine_loses_its_text_and_real_mr_nothing():
     clip = read_sequence(DATA / "real/pydicom-us-cine/examples_ybr_color.dcm", planar=True, spacing=0.8)
     sector = sector_of(clip)[0]
-    assert sector[60:190, 130:220].all()
+    assert sector[70:190, 130:210].all()
     assert not sector[215:].any()
     assert not sector[:, 305:].any()
     mr = real_clip("sunnybrook-cine-mr/SCD0000101_cine.mha")

@@ -26,7 +26,7 @@ _CORNER_SHARE = 1 / 8  # of each side
 _NOISE_WIDTHS = 4.0  # standard deviations of the padding's mean, beyond which a voxel holds an echo
 _MOST_CORNER_NOISE = 2.0  # over that of the quietest corner
 _MAD_TO_DEVIATION = 1.4826
-_LEAST_FALSE_SECTOR = 0.01  # of the box; less is not worth a copy
+_LEAST_FALSE_SECTOR = 0.001  # of the box; fewer strays than this enclose next to nothing
 _LEAST_OPPOSITE_ECHO = 0.1  # of the strong echoes, for the padding to be a middle grey
 _THICKEST_ECHO_SLICE = 3.0  # pixels; thicker ones are MR or CT, whose air and lungs are data
 
