@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import math
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError
 from ..core.grid import nearest_orthogonal
+from ..core.limits import check_size
 from .headers import LONGEST_HEADER, Header
 from .names import extension
 from .payload import Packing, Payload
@@ -80,6 +82,8 @@ class NiftiHeader(Header):
         is_placed_by_sform = self._fields["sform_code"] > 0 and self._fields["qform_code"] <= 0
         if not self.is_unknown_to_itk and not is_placed_by_sform:
             return None
+        axis_count, *lengths = self._fields["dim"].tolist()
+        check_size(str(self.path), lengths[: min(axis_count, 3)] or [0], math.prod(lengths[3:axis_count]))
         byte_order = self._fields.dtype["sizeof_hdr"].byteorder
         mended = np.zeros((), _layout(_NIFTI_1_BYTES, byte_order))
         with np.errstate(over="ignore"):

@@ -26,7 +26,8 @@ _CORNER_SHARE = 1 / 8  # of each side
 _NOISE_WIDTHS = 4.0  # standard deviations of the padding's mean, beyond which a voxel holds an echo
 _MOST_CORNER_NOISE = 2.0  # over that of the quietest corner
 _MAD_TO_DEVIATION = 1.4826
-_LEAST_FALSE_SECTOR = 0.001  # of the box; fewer strays than this enclose next to nothing
+_LEAST_FALSE_SECTOR = 0.01  # of the box
+_FEWEST_STRAYS = 0.0005  # of the box; fewer enclose next to nothing
 _LEAST_OPPOSITE_ECHO = 0.1  # of the strong echoes, for the padding to be a middle grey
 _THICKEST_ECHO_SLICE = 3.0  # pixels; thicker ones are MR or CT, whose air and lungs are data
 
@@ -71,7 +72,7 @@ def with_constant_padding(
     if padding is None:
         return None
     true_sector = enclosed(padding.echoes(padding.deviation(samples)))
-    if not true_sector.any() or (sector & ~grown(true_sector)).mean() < _LEAST_FALSE_SECTOR:
+    if not true_sector.any() or not _is_worth_cleaning(sector, true_sector):
         return None
 
     outside = ~enclosed(padding.echoes(padding.deviation(frames)))
@@ -81,6 +82,19 @@ def with_constant_padding(
             frame[...] = _within_type(frame + np.float32(padding.value - level), frame.dtype)
         np.putmask(frame, outside, _within_type(np.array(padding.value), frame.dtype))
     return cleaned
+
+
+def _is_worth_cleaning(sector: Voxels, true_sector: Voxels) -> bool:
+    """A faint fringe on a clean sector is not. Lone strays are, as they enclose far more at full resolution."""
+    false_sector = sector & ~grown(true_sector)
+    if false_sector.mean() >= _LEAST_FALSE_SECTOR:
+        return True
+    places = np.argwhere(false_sector)
+    if len(places) < _FEWEST_STRAYS * sector.size:
+        return False
+    neighbours = places[:, None] + np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    has_neighbour = np.pad(sector, 1)[tuple((neighbours + 1).T)].any(0)
+    return bool(np.count_nonzero(~has_neighbour) >= _FEWEST_STRAYS * sector.size)
 
 
 def _corners(samples: NDArray[Any]) -> Floats:
