@@ -209,8 +209,9 @@ def test_fuzzed_tables_are_read_rightly_or_refused_in_a_sentence(read):
         "fixed,moving" + "".join(f",moving {n}" for n in range(5000)) + "\na,b",
         "fixed,moving," + "x" * 200_000 + "\na,b",
         "\n" * 200_000,
+        "fixed,moving\n" + "a,b\n" * 50_000,
     ],
-    ids=["open quote", "many views", "long heading", "empty"],
+    ids=["open quote", "many views", "long heading", "empty", "many rows"],
 )
 def test_outsize_tables_are_refused_in_little_memory(read, text):
     tracemalloc.start()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ _FORMULA_STARTS = tuple("=+-@\t\r")
 _WORKBOOKS = (".xlsx", ".xls", ".ods")
 _LARGEST_TABLE = 20 * 2**20  # bytes
 _MOST_TITLE_ROWS = 1000
+_MOST_ROWS = 10_000
+_MOST_LINES = 2**20 + _MOST_TITLE_ROWS  # a spreadsheet may save all its empty rows
+_LONGEST_LINE = 2**16
 
 IsHeader = Callable[[list[str]], bool]
 
@@ -47,10 +51,11 @@ def read_table(path: PathLike, is_header: IsHeader, needed: str, encoding: str =
         header = _find_header(lines, separator, is_header)
         if header is None:
             continue
-        # Tables that were joined repeat their header.
-        rows = [
-            row for row in _checked_rows(path, lines, separator, header) if any(row.cells) and not is_header(row.cells)
-        ]
+        filled = (row for row in _checked_rows(path, lines, separator, header) if any(row.cells))
+        below_header = (row for row in filled if not is_header(row.cells))  # tables that were joined repeat it
+        rows = list(itertools.islice(below_header, _MOST_ROWS + 1))
+        if len(rows) > _MOST_ROWS:
+            raise InputError(f"'{path}' has more than {_MOST_ROWS:,} rows; split it.")
         if not rows:
             raise InputError(f"'{path}' has no rows below its header.")
         return Table(header.cells, rows, separator)
@@ -71,7 +76,14 @@ def _read_lines(path: Path, encoding: str) -> list[str]:
             f"'{path}' is not {encoding.removesuffix('-sig')} text; save it as CSV UTF-8, "
             "or name its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from None
-    return io.StringIO(text + "\n").readlines()  # so that a quote left open always takes in a line break
+    if text.count("\n") > _MOST_LINES:
+        raise InputError(f"'{path}' has more than {_MOST_ROWS:,} rows; split it.")
+    lines = io.StringIO(text + "\n").readlines()  # so that a quote left open always takes in a line break
+    if max(map(len, lines)) > _LONGEST_LINE:
+        raise InputError(
+            f"'{path}' has a line of more than {_LONGEST_LINE:,} characters, so it is not a table of studies."
+        )
+    return lines
 
 
 def _find_header(lines: list[str], separator: str, is_header: IsHeader) -> Row | None:
