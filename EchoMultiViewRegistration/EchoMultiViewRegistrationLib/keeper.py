@@ -11,7 +11,7 @@ import vtk
 from . import reports
 from .alignment import Alignment
 from .look import end_look, looked_at
-from .mrml import Node, Observers, Scene, grid_of, has_voxels, nodes_of
+from .mrml import Node, Observers, Scene, grid_of, has_voxels, lineage, matrix_of, nodes_of
 from .playback import BeatSync
 from .scene_clip import SceneClip
 from .standing import Verdict
@@ -32,7 +32,7 @@ class SceneKeeper:
         self._was_imported = True
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removing)
         scene.AddObserver(scene.NodeRemovedEvent, self._on_removed)
-        scene.AddObserver(scene.NodeAddedEvent, lambda *_: self._on_change())
+        scene.AddObserver(scene.NodeAddedEvent, self._on_added_or_removed)
         scene.AddObserver(scene.StartImportEvent, self._on_import)
         scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self._on_change())
         self._on_change()
@@ -61,9 +61,15 @@ class SceneKeeper:
     def _on_removing(self, *_: object) -> None:
         self._depth += 1
 
-    def _on_removed(self, *_: object) -> None:
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_removed(self, scene: Scene, event: str, node: Node) -> None:
         self._depth -= 1
-        self._on_change()
+        self._on_added_or_removed(scene, event, node)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_added_or_removed(self, _scene: Scene, _event: str, node: Node) -> None:
+        if not node.IsA("vtkMRMLStorageNode") and not node.IsA("vtkMRMLDisplayNode"):
+            self._on_change()
 
     def _on_change(self) -> None:
         if self._depth == 0 and not self._scene.IsBatchProcessing():
@@ -111,27 +117,32 @@ class SceneKeeper:
         views = {each.node.GetNodeReference(side) for each in alignments for side in ("fixed", "moving")}
         views |= {each.node.GetNodeReference("fixed") for each in self._fused()}
         for alignment in alignments:
-            self._node_observers.add(alignment.node, _TRANSFORM_MODIFIED, self._on_change)
+            self._watch_part(alignment.node, _TRANSFORM_MODIFIED, _transforms)
         for view in map(SceneClip, views):
             self._node_observers.add(view.node, _MODIFIED, self._on_change)
             if view.proxy is not None:
-                self._node_observers.add(view.proxy, _TRANSFORM_MODIFIED, self._on_change)
+                self._watch_part(view.proxy, _TRANSFORM_MODIFIED, _transforms)
             if view.sequence is None:
                 self._node_observers.add(view.node, view.node.ImageDataModifiedEvent, self._on_change)
             elif view.proxy is not None:
-                self._watch_part(view.proxy, _header)
+                self._watch_part(view.proxy, _MODIFIED, _header)
         for browser in nodes_of(self._scene, "vtkMRMLSequenceBrowserNode") if views else ():
-            self._watch_part(browser, _proxies)
+            self._watch_part(browser, _MODIFIED, _proxies)
 
-    def _watch_part(self, node: Node, part: Callable[[Node], object]) -> None:
-        """Playing modifies browsers and proxies in every frame, in ways that do not matter here."""
+    def _watch_part(self, node: Node, event: int, part: Callable[[Node], object]) -> None:
+        """Most events change nothing here: playing sends some in every frame, and one move is sent by each child."""
         seen = part(node)
 
         def check() -> None:
             if part(node) != seen:
                 self._on_change()
 
-        self._node_observers.add(node, _MODIFIED, check)
+        self._node_observers.add(node, event, check)
+
+
+def _transforms(node: Node) -> object:
+    transforms = [each for each in lineage(node) if each.IsA("vtkMRMLTransformNode")]
+    return [(each.GetID(), each.IsLinear() and matrix_of(each).tolist()) for each in transforms]
 
 
 def _header(volume: Node) -> object:

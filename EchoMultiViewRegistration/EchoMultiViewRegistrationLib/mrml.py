@@ -33,7 +33,7 @@ def add_node(scene: Scene, kind: str, name: str, role: str, hidden: bool = False
 
 
 def nodes_of(scene: Scene, kind: str, role: str | None = None) -> list[Node]:
-    found = (scene.GetNthNodeByClass(index, kind) for index in range(scene.GetNumberOfNodesByClass(kind)))
+    found = slicer.util.getNodesByClass(kind, scene)
     return [node for node in found if role is None or node.GetAttribute(ROLE) == role]
 
 

@@ -213,6 +213,7 @@ class Application:
         return np.hstack(images)
 
     def close(self):
+        self.scene.Clear()  # observers keep the scene itself alive
         for logic in self.slices:
             logic.SetMRMLScene(None)
 

@@ -185,7 +185,7 @@ class User:
         (fixed,) = self.any_views(1)
         given.clear()
         try:
-            fused = self.logic.fuse(fixed)
+            fused = self.logic.fuse(fixed, beat_frames=1)
             said = fused.GetAttribute("notes") or ""
             assert displayed_grid(fused).matches(displayed_grid(fixed))
             for node in (browser_of(fused), proxy(fused), fused):
@@ -210,7 +210,7 @@ def test_random_actions(app, logic, small_study, quick_engine, monkeypatch, tmp_
     def note_what_is_fused(clips, mappings, **_):
         poses = [np.eye(4), *(mapping.moving_to_fixed for mapping in mappings)]
         given.update({clip.name: clip.grid.moved(pose) for clip, pose in zip(clips, poses, strict=True)})
-        return Fused(clips[0].frames, clips[0].grid, frame_times=clips[0].frame_times)
+        return Fused(clips[0].frames[:1], clips[0].grid, view_names=(*given,))
 
     monkeypatch.setattr(echo_multiview, "fuse", note_what_is_fused)
     user = User(app, logic, small_study, seed, tmp_path)
