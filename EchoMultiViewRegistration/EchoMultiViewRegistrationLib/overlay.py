@@ -20,8 +20,7 @@ from .display_memory import find_memory, put_back, remember
 from .keeper import SceneKeeper
 from .look import begin_look, end_look, is_looking_back, looked_at
 from .mrml import Node, Observers, Scene, add_node, grid_of, nodes_of, parent_of, set_volume, voxels_of
-from .presenting import look_at
-from .scene_clip import SceneClip, to_world
+from .presenting import heart_centre, look_at, parents_to_ras
 
 MODES = ("green/magenta", "blend", "checkerboard")
 _COLOURS = (("vtkMRMLColorTableNodeGreen", (0.2, 1.0, 0.2)), ("vtkMRMLColorTableNodeMagenta", (1.0, 0.2, 1.0)))
@@ -58,7 +57,7 @@ class Overlay:
 
     def show(self, alignment: Alignment, mode: str = MODES[0], before: bool = False) -> None:
         """``before`` shows the earlier pose; otherwise the result is shown, accepted or not. Neither lasts."""
-        centre, shown = _heart_centre(alignment), self.alignment
+        centre, shown = heart_centre(alignment), self.alignment
         same_views = shown is not None and shown.node is alignment.node
         with self._keeper.editing():
             if not same_views:
@@ -149,7 +148,7 @@ class Overlay:
         """Slice views cannot interleave layers, so this copies the moving view with every other cube clear."""
         moving = alignment.moving.show()
         board, grid = self._add_helper("vtkMRMLScalarVolumeNode", "Checkerboard", moving), grid_of(moving)
-        shown = _every_other_cube(grid.moved(_parents_to_ras(alignment.moving)), _heart_centre(alignment))
+        shown = _every_other_cube(grid.moved(parents_to_ras(alignment.moving)), heart_centre(alignment))
         source, display = moving.GetDisplayNode(), board.GetDisplayNode()
         display.SetAndObserveColorNodeID(source.GetColorNodeID())
         display.SetAutoWindowLevel(False)
@@ -181,18 +180,6 @@ def _whereabouts(alignment: Alignment) -> object:
     """All that the outlines and the checkerboard are drawn from."""
     views = [(view.proxy, parent_of(view.proxy), view.mark.encode()) for view in (alignment.fixed, alignment.moving)]
     return alignment.result, views
-
-
-def _parents_to_ras(view: SceneClip) -> Any:
-    return RAS_TO_LPS @ to_world(parent_of(view.proxy), view.name)
-
-
-def _heart_centre(alignment: Alignment) -> Any:
-    """In RAS, as the fixed view is displayed."""
-    fixed = alignment.registered("fixed")
-    motion, centre = fixed.motion, alignment.result.heart_centre
-    own = fixed.view.mark.grid.centre if motion is None or centre is None else transform_points(motion, centre)
-    return transform_points(_parents_to_ras(fixed.view), own)
 
 
 def _every_other_cube(grid: Grid, centre: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import vtk
 
-from echo_multiview.core.grid import RAS_TO_LPS
+from echo_multiview.core.grid import RAS_TO_LPS, Matrix, transform_points
 
+from .alignment import Alignment
 from .display_memory import fit_field_of_view
 from .mrml import Node, add_node, grid_of, nodes_of, parent_of
 from .scene_clip import SceneClip, sample_voxels, to_world
@@ -26,12 +27,12 @@ _PRESET = (
 _LIGHTING = {"Ambient": 0.35, "Diffuse": 0.75, "Specular": 0.1}
 
 
-def show_alone(shown: SceneClip) -> None:
+def show_alone(shown: SceneClip, centre: Any = None) -> None:
     volume = shown.show()
     for layers in nodes_of(shown.node.GetScene(), "vtkMRMLSliceCompositeNode"):
         layers.SetBackgroundVolumeID(volume.GetID())
         layers.SetForegroundVolumeID(None)
-    look_at(shown, _centre(shown))
+    look_at(shown, _middle(shown) if centre is None else centre)
 
 
 def look_at(shown: SceneClip, centre: Any) -> None:
@@ -44,14 +45,16 @@ def look_at(shown: SceneClip, centre: Any) -> None:
 
 
 def show_fused(fused: SceneClip, rendering_logic: Any) -> None:
-    """Playing, and in place of any earlier fused clip."""
+    """Playing, cut open through the heart, and in place of any earlier fused clip."""
     scene = fused.node.GetScene()
     for earlier in map(SceneClip, nodes_of(scene, "vtkMRMLSequenceNode", "fused")):
         if earlier.proxy is not None:
             earlier.browser.SetPlaybackActive(False)
             if display := rendering_logic.GetFirstVolumeRenderingDisplayNode(earlier.proxy):
                 display.SetVisibility(False)
-    show_alone(fused)
+    alignments = Alignment.leading_to(SceneClip(fused.node.GetNodeReference("fixed")))
+    centre = heart_centre(alignments[0]) if alignments else _middle(fused)
+    show_alone(fused, centre)
     properties = add_node(scene, "vtkMRMLVolumePropertyNode", f"{fused.name} rendering", "rendering")
     _apply_preset(properties, fused.show())
     display = rendering_logic.CreateVolumeRenderingDisplayNode()  # by the method that the user's settings name
@@ -59,18 +62,44 @@ def show_fused(fused: SceneClip, rendering_logic: Any) -> None:
     scene.AddNode(display)
     display.SetAndObserveVolumePropertyNodeID(properties.GetID())
     fused.show().AddAndObserveDisplayNodeID(display.GetID())
+    display.SetAndObserveROINodeID(_add_rear_part(fused, centre).GetID())
+    display.SetCroppingEnabled(True)
     display.SetVisibility(True)
     for camera in nodes_of(scene, "vtkMRMLCameraNode"):
-        shift = _centre(fused) - camera.GetFocalPoint()
+        shift = centre - camera.GetFocalPoint()
         camera.SetPosition(*(camera.GetPosition() + shift))
-        camera.SetFocalPoint(*_centre(fused))
+        camera.SetFocalPoint(*centre)
         camera.ResetClippingRange()
     fused.browser.SetPlaybackActive(True)
 
 
-def _centre(shown: SceneClip) -> Any:
-    volume = shown.show()
-    return grid_of(volume).moved(RAS_TO_LPS @ to_world(parent_of(volume), shown.name)).centre
+def parents_to_ras(view: SceneClip) -> Matrix:
+    return RAS_TO_LPS @ to_world(parent_of(view.proxy), view.name)
+
+
+def heart_centre(alignment: Alignment) -> Any:
+    """In RAS, as the fixed view is displayed."""
+    fixed = alignment.registered("fixed")
+    motion, centre = fixed.motion, alignment.result.heart_centre
+    own = fixed.view.mark.grid.centre if motion is None or centre is None else transform_points(motion, centre)
+    return transform_points(parents_to_ras(fixed.view), own)
+
+
+def _middle(shown: SceneClip) -> Any:
+    return grid_of(shown.show()).moved(parents_to_ras(shown)).centre
+
+
+def _add_rear_part(fused: SceneClip, centre: Any) -> Node:
+    """A whole heart shows only its outside. The 3D view starts from the front, so this box lies behind ``centre``."""
+    corners = grid_of(fused.show()).moved(parents_to_ras(fused)).corners
+    low, high = corners.min(0), corners.max(0)
+    high[1] = centre[1]
+    box = add_node(fused.node.GetScene(), "vtkMRMLMarkupsROINode", f"{fused.name} cut", "cut")
+    box.SetCenter(*(low + high) / 2)
+    box.SetSize(*abs(high - low))
+    box.CreateDefaultDisplayNodes()
+    box.SetDisplayVisibility(False)
+    return box
 
 
 def _apply_preset(properties: Node, volume: Node) -> None:

@@ -53,12 +53,20 @@ def measure(name, folder):
     assert "torch" not in sys.modules
     first = press(form.register_button)
     from measuring import row, warm_median
+    from scene_tools import move_by_hand
 
     from echo_multiview import register
 
     row(name, "First press, which imports torch", first[0], "", first[1])
     presses = sorted(press(form.register_button) for _ in range(5))
     row(name, "Register", presses[2][0], warm_median(lambda: register(*clips))[0], max(stall for _, stall in presses))
+    node, edits = form.results.alignments[0].node, []
+    for shift in (1.0, -1.0) * 5:
+        began = time.perf_counter()
+        move_by_hand(node, shift)
+        edits.append(time.perf_counter() - began)
+    form.refresh()
+    row(name, "Moving a result by hand, until its verdict is renewed", sorted(edits)[5], "", "")
     seconds, stall = press(form.fuse_button)
     row(name, "Fuse", seconds, "", stall)
     form.parameters["method"] = "pca"

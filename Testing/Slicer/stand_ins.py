@@ -168,6 +168,7 @@ class Application:
             "Volumes": "Volumes",
             "Sequences": "Sequences",
             "Segmentations": "SegmentationsModule",
+            "Markups": "Markups",
             "VolumeRendering": "VolumeRendering",
         }
         self.logics = {name: getattr(slicer, f"vtkSlicer{kind}Logic")() for name, kind in kinds.items()}

@@ -164,6 +164,9 @@ def test_a_fused_clip_comes_up_playing_in_3d_with_its_notes(app, panel, views, m
     blood, wall = np.percentile(voxels[voxels > 0], [20, 95])
     assert opacity.GetValue(0) == opacity.GetValue(blood) == 0
     assert opacity.GetValue(wall) > 0.3
+    bounds, heart = [0.0] * 6, panel.results.alignments[0].result.heart_centre
+    renderings[1].GetROINode().GetRASBounds(bounds)
+    assert (renderings[1].GetCroppingEnabled(), bounds[3]) == (True, pytest.approx(-heart[1]))
 
 
 def test_the_fused_frames_and_voxels_can_be_chosen(app, panel, views):
