@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from stand_ins import APP, Application, spin
+from stand_ins import Application, let_events_run, spin
 
 import echo_multiview
 from echo_multiview import Settings
@@ -20,7 +20,7 @@ def app(tmp_path, monkeypatch, capfd):
     application = Application(tmp_path / "cache")
     yield application
     spin(lambda: not JobDriver.running)
-    APP.processEvents()
+    let_events_run()
     application.close()
     if raised:
         raise raised[0]

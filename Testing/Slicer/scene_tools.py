@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 import vtk
 from stand_in_boxes import click_checkbox, pick
-from stand_ins import APP, spin
+from stand_ins import let_events_run, spin
 
 from echo_multiview import Grid, write_sequence
 from echo_multiview.evaluation import KnownPose
@@ -123,14 +123,14 @@ def choose(box, text):
 
 
 def choose_views(panel, fixed, *moving):
-    APP.processEvents()
+    let_events_run()
     pick(panel.fixed_box, fixed)
     for node in {*moving} ^ {*panel.moving_box.checkedNodes()}:
         click_checkbox(panel.moving_box, node)
 
 
 def press(panel, button):
-    APP.processEvents()
+    let_events_run()
     assert button.enabled
     button.click()
     wait(panel)

@@ -231,3 +231,9 @@ def spin(finished, timeout=120):
         if not was_busy:
             idle(50_000)
     return longest
+
+
+def let_events_run():
+    """One pass is not enough: Qt may put off a timer while it has other events."""
+    for _ in range(5):
+        APP.processEvents()

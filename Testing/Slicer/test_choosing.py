@@ -7,14 +7,14 @@ import pytest
 import slicer
 from scene_tools import browser_of, choose_views, displayed_error, load_file, nest, press, proxy
 from stand_in_boxes import click_checkbox, pick
-from stand_ins import APP
+from stand_ins import let_events_run
 
 from EchoMultiViewRegistrationLib.sample import add_view
 from shared_data import subject
 
 
 def chosen(panel):
-    APP.processEvents()
+    let_events_run()
     return panel.fixed_box.currentNode(), [*panel.moving_box.checkedNodes()]
 
 
@@ -50,7 +50,7 @@ def test_load_and_press_register(app, panel, small_study, tmp_path, quick_engine
 
 def test_the_users_choice_stands_and_later_files_can_be_ticked(app, panel, small_study, tmp_path):
     first, second = (load_file(app, view.clip, tmp_path) for view in small_study[:2])
-    APP.processEvents()
+    let_events_run()
     pick(panel.fixed_box, second)
     assert chosen(panel) == (second, [first])
     late = load_file(app, small_study[2].clip, tmp_path)
@@ -62,9 +62,9 @@ def test_the_users_choice_stands_and_later_files_can_be_ticked(app, panel, small
 def test_a_sequence_that_is_filled_later_can_be_ticked(app, panel, views):
     choose_views(panel, views[0])
     recording = app.scene.AddNewNodeByClass("vtkMRMLSequenceNode")
-    APP.processEvents()
+    let_events_run()
     recording.SetDataNodeAtValue(proxy(views[1]), "0")
-    APP.processEvents()
+    let_events_run()
     click_checkbox(panel.moving_box, recording)
     assert chosen(panel) == (views[0], [recording])
 
@@ -89,7 +89,7 @@ def test_deleting_a_mask_clears_that_choice(app, panel, small_study):
     for node in (labels, mask):
         if app.scene.IsNodePresent(node):
             app.scene.RemoveNode(node)
-    APP.processEvents()
+    let_events_run()
     assert (panel.parameters.about(fixed)["mask"], panel.view_form.mask_box.currentNode()) == (None, None)
 
 

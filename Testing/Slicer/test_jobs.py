@@ -9,7 +9,7 @@ import weakref
 import pytest
 import vtk
 from scene_tools import press
-from stand_ins import APP, spin
+from stand_ins import let_events_run, spin
 
 import echo_multiview
 import EchoMultiViewRegistration
@@ -21,7 +21,7 @@ from EchoMultiViewRegistrationLib.ui.driver import JobDriver
 
 def test_closing_the_module_waits_for_the_worker(panel, views):
     panel.parameters["method"] = "pca"
-    APP.processEvents()
+    let_events_run()
     panel.register_button.click()
     job = panel.job
     spin(lambda: job.progress[0] > 0.05)
@@ -64,7 +64,7 @@ def test_no_voxels_outlive_the_scene(app, panel, small_study, monkeypatch, quick
         return register_views(clips, **options)
 
     monkeypatch.setattr(echo_multiview, "register_views", register_and_note)
-    APP.processEvents()
+    let_events_run()
     panel.register_button.click()
     job = panel.job  # as a variable in the console would keep it
     spin(lambda: copies)
@@ -78,7 +78,7 @@ def test_no_voxels_outlive_the_scene(app, panel, small_study, monkeypatch, quick
         del fused
     del views
     app.scene.Clear()
-    APP.processEvents()
+    let_events_run()
     gc.collect()
     assert job.done
     assert [each() is None for each in copies] == [True, True]
@@ -97,7 +97,7 @@ def test_installing_shows_progress_and_cannot_be_started_twice(panel, views, mon
     def install_as_slicer_5_10_does():
         seen.append((panel.progress_bar.visible, panel.progress_bar.maximum, panel.status.text))
         if len(seen) == 1:
-            APP.processEvents()
+            let_events_run()
             for button in (panel.install_button, panel.register_button, panel.sample_button):
                 button.click()
             panel.load_sample()  # as the Sample Data module does

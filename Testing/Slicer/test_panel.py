@@ -19,7 +19,7 @@ from scene_tools import (
     wait,
     world,
 )
-from stand_ins import APP, Application, module
+from stand_ins import Application, let_events_run, module
 
 import EchoMultiViewRegistration
 from EchoMultiViewRegistrationLib import RegistrationLogic, dependencies
@@ -145,11 +145,11 @@ def test_cancelling_bad_input_and_closing_the_scene(app, panel, loaded):
     panel.register_button.click()
     wait(panel)
     app.scene.RemoveNode(moving)
-    APP.processEvents()
+    let_events_run()
     assert not panel.overlay.is_on
     press_register(panel, fixed, loaded[0][2])
     app.scene.Clear()
-    APP.processEvents()
+    let_events_run()
     assert (panel.job, panel.register_button.enabled) == (None, False)
 
 
@@ -168,7 +168,7 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
     reopened = Panel(RegistrationLogic(again.scene))
     try:
         assert again.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
-        APP.processEvents()
+        let_events_run()
         fixed, (moving,) = reopened.fixed_box.currentNode(), reopened.moving_box.checkedNodes()
         assert displayed_error(study[0], study[2], fixed, moving) == pytest.approx(saved_error, abs=0.01)
         browser_of(fixed).SetSelectedItemNumber(6)

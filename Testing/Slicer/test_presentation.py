@@ -10,7 +10,7 @@ import pytest
 import slicer
 from PySide6 import QtGui, QtWidgets
 from scene_tools import browser_of, choose, choose_views, press, proxy, table_rows
-from stand_ins import APP
+from stand_ins import APP, let_events_run
 
 import echo_multiview
 from echo_multiview.core.rhythm import Beat, Rhythm
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("quick_engine")
 
 
 def test_slicers_toolbar_plays_the_views_and_keeps_its_keys(app, panel, views):
-    APP.processEvents()
+    let_events_run()
     assert app.sequences_module.toolbar_browser is browser_of(views[0])
     press(panel, panel.register_button)
     assert not panel.widget.findChildren(QtGui.QShortcut)

@@ -18,7 +18,7 @@ from scene_tools import (
     transforms,
 )
 from stand_in_boxes import pick
-from stand_ins import APP
+from stand_ins import let_events_run
 
 import echo_multiview
 from echo_multiview import InputError
@@ -28,7 +28,7 @@ from EchoMultiViewRegistrationLib.alignment import Alignment
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.panel import Panel
 
-SEEDS = range(int(os.environ.get("ECHO_MULTIVIEW_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("ECHO_MULTIVIEW_SEEDS", "8")))  # set it higher for a longer search
 STEPS = 25
 ACTIONS = {
     "register": 6,
@@ -218,9 +218,9 @@ def test_random_actions(app, logic, small_study, quick_engine, monkeypatch, tmp_
     checked = 0
     try:
         for action in ["register", *user.random.choice([*ACTIONS], STEPS, p=weights / weights.sum())]:
-            print(action)
+            print(action)  # shown if the test fails
             getattr(user, action)()
-            APP.processEvents()
+            let_events_run()
             checked += user.check_verdicts()
             if user.random.random() < 0.8 or not (user.panel and user.panel.overlay.is_only_a_look):
                 user.check_fusion(given)

@@ -22,7 +22,7 @@ from scene_tools import (
     states,
     world,
 )
-from stand_ins import APP
+from stand_ins import let_events_run
 
 import echo_multiview
 from echo_multiview import InputError
@@ -133,7 +133,7 @@ def test_a_moved_result_is_unchecked_and_is_fused_only_once_accepted(app, panel,
     press(panel, panel.register_button)
     node = proxy(views[2]).GetParentTransformNode()
     move_by_hand(node, (30, 0, 0))
-    APP.processEvents()
+    let_events_run()
     assert panel.results.table.item(1, 1).text() == "moved by hand"
     assert panel.status.text == ""  # and no longer "Aligned."
     assert (node.reliable, node.GetAttribute("reliable")) == (False, "false")
@@ -166,7 +166,7 @@ def test_a_move_of_a_preview_is_the_next_start(app, panel, views, stranger):
 def test_the_console_can_accept_what_the_panel_previews(app, panel, views):
     node = panel.logic.register(*views[:2])
     panel.logic.restore(node)
-    APP.processEvents()
+    let_events_run()
     panel.results.show_buttons[0].click()
     panel.logic.accept(node)
     panel.leave()
@@ -177,7 +177,7 @@ def test_the_console_can_accept_what_the_panel_previews(app, panel, views):
 def test_a_view_taken_out_of_its_result_stays_out(app, panel, views):
     press(panel, panel.register_button)
     proxy(views[1]).SetAndObserveTransformNodeID(None)
-    APP.processEvents()
+    let_events_run()
     assert (panel.overlay.is_on, panel.results.accept_buttons[0].text) == (False, "Accept")
     assert proxy(views[1]).GetParentTransformNode() is None
 
@@ -251,7 +251,7 @@ def test_the_released_scene_opens_plays_in_step_and_fuses(app, panel, tmp_path):
     (released,) = echo_multiview.read_results(RELEASED / "out/p001")
     assert app.scene.ReadFromMRB(str(RELEASED / "scene.mrb"))
     for _ in ("as it was stored", "saved again"):
-        APP.processEvents()
+        let_events_run()
         fixed, moving = (sequence_named(app.scene, f"Simulated {name}") for name in ("apical", "parasternal"))
         (alignment,) = panel.results.alignments
         assert states(app.scene) == [APPLIED]
