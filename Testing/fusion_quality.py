@@ -1,7 +1,18 @@
-"""Contrast-to-noise and sharpness around the left ventricle."""
+"""Measures of a fused clip, and cases with a known answer."""
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from echo_multiview import Clip
+from echo_multiview.core.grid import affine, transform_points
+from echo_multiview.core.mapping import ViewMapping, normalise_rows
+from echo_multiview.core.rhythm import Rhythm
+from echo_multiview.numerics.resampling import bounding_box
+from echo_multiview.preparation.carrying import carry_frames, carry_mask
+from echo_multiview.simulation.reposing import cut, heights, repose
+from hard_cases import sector_of
+from known_deformation import KnownDeformation
 
 
 def on_fixed_grid(fused, fixed):
@@ -10,28 +21,95 @@ def on_fixed_grid(fused, fixed):
     return fused.frames[:, k : k + depth, j : j + height, i : i + width]
 
 
-def contrast_and_sharpness(frame, view):
-    """Between the cavity (the mask less 4 mm) and the wall (2 to 8 mm outside it), where ``view`` sees.
+class Ventricle:
+    """The cavity (its mask less 4 mm) and the wall (2 to 8 mm outside it) in one frame, where the view sees them."""
 
-    Returns the contrast over the pooled noise of both, the share of the contrast reached across the mask's border,
-    and the contrast over the cavity's noise alone.
+    def __init__(self, view, frame=0):
+        spacing = view.clip.grid.spacing[::-1]
+        drawn = view.mask.voxels[view.mask.frame_numbers.index(frame)]
+        self._box = bounding_box(drawn, margin=int(10 / spacing.min()) + 1)
+        mask = drawn[self._box]
+        outside = ndimage.distance_transform_edt(~mask, spacing) - ndimage.distance_transform_edt(mask, spacing)
+        outside[view.clip.frames.max(0)[self._box] == 0] = np.nan
+        voxel = spacing.max() + 1e-6
+        self._regions = (
+            outside < -4,
+            (outside > 2) & (outside <= 8),
+            (outside < 0) & (outside >= -voxel),
+            (outside > 0) & (outside <= voxel),
+        )
+
+    def contrast_and_sharpness(self, volume):
+        """The contrast over the pooled noise of both, and the share of it that is reached across the mask's border."""
+        cavity, wall, inner, outer = (volume[self._box][region].astype(float) for region in self._regions)
+        contrast = wall.mean() - cavity.mean()
+        return np.array([contrast / np.sqrt(wall.var() + cavity.var()), (outer.mean() - inner.mean()) / contrast])
+
+
+def volume_errors(fused, views):
+    """(moving views, frames): each carried cavity's volume over the fixed view's, less 1, where both views see.
+
+    NaN where a view has no partner, or sees less than half of the cavity.
     """
-    mask, spacing = view.mask.voxels[0], view.clip.grid.spacing[::-1]
-    outside = ndimage.distance_transform_edt(~mask, spacing) - ndimage.distance_transform_edt(mask, spacing)
-    outside[view.clip.frames.max(0) == 0] = np.nan
-    voxel = spacing.max() + 1e-6
-    regions = (
-        outside < -4,
-        (outside > 2) & (outside <= 8),
-        (outside < 0) & (outside >= -voxel),
-        (outside > 0) & (outside <= voxel),
-    )
-    cavity, wall, inner, outer = (frame[region].astype(float) for region in regions)
-    contrast = wall.mean() - cavity.mean()
-    return np.array(
-        [
-            contrast / np.sqrt(wall.var() + cavity.var()),
-            (outer.mean() - inner.mean()) / contrast,
-            contrast / cavity.std(),
-        ]
-    )
+    fixed = views[0]
+    cavities = fixed.mask.voxels
+    errors = np.full((len(fused.mappings) - 1, len(cavities)), np.nan)
+    by_name = {view.clip.name: view for view in views}
+    for row, name, mapping in zip(errors, fused.view_names[1:], fused.mappings[1:], strict=True):
+        view = by_name[name]
+        sector = np.broadcast_to(ndimage.binary_erosion(sector_of(view)), view.clip.frames.shape)
+        seen = carry_frames(Clip(sector, view.clip.grid), mapping, fixed.clip.grid, "nearest")
+        both = np.stack([*seen]) & sector_of(fixed)
+        carried = carry_mask(view.mask, mapping, fixed.clip.grid)
+        for frame, cavity in zip(carried.frame_numbers, carried.voxels, strict=True):
+            truth = (cavities[frame] & both[frame]).sum()
+            if truth > cavities[frame].sum() / 2:
+                row[frame] = (cavity & both[frame]).sum() / truth - 1
+    return errors
+
+
+def cut_bent_and_reposed(clip, seed):
+    """Two parts of a clip that share a third of it. The second is bent by 3 mm, begun later in the beat, and moved.
+
+    Also returns each voxel's distance from the nearer cut, in millimetres.
+    """
+    random, grid = np.random.default_rng(seed), clip.grid
+    normal = grid.direction[:, seed % 2]
+    height = heights(grid, normal)
+    low, high = np.percentile(height[clip.frames.max(0) > 0], [33, 67])
+    known = KnownDeformation(clip, largest=3.0, seed=seed)
+    frames = np.roll([known.bend(frame) for frame in clip.frames], len(clip.frames) // 3, 0).astype(clip.frames.dtype)
+    second = cut(Clip(frames, grid, "second"), -normal, -low)
+    pose = affine(Rotation.random(random_state=random).as_matrix(), random.normal(0, 30, 3))
+    return cut(clip, normal, high), repose(second, pose, random), np.minimum(abs(height - low), abs(height - high))
+
+
+def smallest_jacobian(deformation):
+    grid = deformation.grid
+    points = transform_points(grid.index_to_world, np.random.default_rng(0).uniform(0, grid.size - 1, (20000, 3)))
+    columns = [(deformation(points + 0.01 * axis) - deformation(points - 0.01 * axis)) / 0.02 for axis in np.eye(3)]
+    return np.linalg.det(np.stack(columns, -1)).min()
+
+
+def true_mapping(fixed, moving, tolerance=0.15):
+    """From the truth: the pose, the drift, and for each fixed frame the nearest moving one of each beat.
+
+    A frame whose contraction is further off than ``tolerance`` is no partner.
+    """
+    gaps = abs(np.subtract.outer(fixed.contraction, moving.contraction))
+    gaps[np.not_equal.outer(fixed.emptying, moving.emptying)] += tolerance / 2
+    strokes = np.concatenate([[0], np.cumsum(np.diff(moving.emptying.astype(int)) != 0)])
+    pairing = np.zeros(gaps.shape)
+    for row, frame_gaps in zip(pairing, gaps, strict=True):
+        nearest = [np.where(strokes == stroke, frame_gaps, np.inf).argmin() for stroke in np.unique(strokes)]
+        row[nearest] = frame_gaps[nearest] <= min(tolerance, frame_gaps.min() + tolerance / 3)
+    rhythms = [_true_rhythm(view) for view in (fixed, moving)]
+    drifts = [rhythm.drift for rhythm in rhythms]
+    pose = moving.true_pose(fixed)
+    return ViewMapping(pose, normalise_rows(pairing), *drifts, fixed_rhythm=rhythms[0], moving_rhythm=rhythms[1])
+
+
+def _true_rhythm(view):
+    half = view.contraction.clip(0, 1) / 2
+    drift = np.zeros((len(half), 3)) if view.drift is None else view.drift
+    return Rhythm(np.where(view.emptying, half, 1 - half) % 1, view.contraction, drift, beats=())

@@ -24,11 +24,15 @@ class KnownDeformation:
         field *= largest / np.linalg.norm(field[:, sector], axis=0).max()
         index = np.indices(grid.shape, np.float32) + (field / grid.spacing[:, None, None, None])[::-1]
         seen = ndimage.map_coordinates(sector.astype(np.float32), index, order=1) > 0.99
-        self.fixed = Clip((ndimage.map_coordinates(clip.frames[0], index, order=1) * seen)[None], grid, "bent")
+        self._index, self._seen = index, seen
+        self.fixed = Clip(self.bend(clip.frames[0])[None], grid, "bent")
         self.moving = Clip(clip.frames[:1], grid, "straight")
         voxels = random.permutation(np.argwhere(seen))[:3000]
         self.points = voxels[:, ::-1] * grid.spacing + grid.origin
         self.displacements = field[(slice(None), *voxels.T)].T
+
+    def bend(self, frame):
+        return ndimage.map_coordinates(frame, self._index, order=1) * self._seen
 
     def removed(self, moved_points):
         left = np.linalg.norm(moved_points - self.points - self.displacements, axis=1)

@@ -7,12 +7,9 @@ from dataclasses import replace
 import numpy as np
 from measuring import failures_and_tre, head, needs_shared_data, row
 
-from echo_multiview import Grid, fuse, register, register_views
-from echo_multiview.core.settings import FUSION_MODES
+from echo_multiview import Grid, register, register_views
 from echo_multiview.evaluation import Evaluator
-from echo_multiview.preparation.carrying import resample_frames
 from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
-from fusion_quality import contrast_and_sharpness, on_fixed_grid
 from hard_cases import retimed
 from shared_data import DATA, FAR, NEAR, REAL_CLIPS, SUBJECTS, error, off_the_truth, pairs, real_clip, subject
 
@@ -150,7 +147,7 @@ def timing():
 
 @needs_shared_data
 def views():
-    together, alone, gaps, gains = [], [], [], {}
+    together, alone, gaps = [], [], []
     for name in SUBJECTS:
         fixed, *others = subject(name).values()
         clips = [view.clip for view in (fixed, *others)]
@@ -162,20 +159,7 @@ def views():
             together.append(error(fixed, view, result.moving_to_fixed).tre)
             alone.append(error(fixed, view, forwards).tre)
             gaps.append(error(fixed, replace(view, to_heart=fixed.to_heart @ forwards), np.linalg.inv(backwards)).tre)
-        moved = [clip.moved(result.moving_to_fixed) for clip, result in zip(clips[1:], results, strict=True)]
-        first_frames = np.array(
-            [clips[0].frames[0], *(next(resample_frames(clip, clips[0].grid)) for clip in moved)], float
-        )
-        frames = {"plain mean": first_frames.sum(0) / np.maximum((first_frames > 0).sum(0), 1)}
-        frames |= {mode: on_fixed_grid(fuse(clips, results, mode=mode), clips[0])[0] for mode in FUSION_MODES}
-        for mode, frame in frames.items():
-            gains.setdefault(mode, []).append(
-                contrast_and_sharpness(frame, fixed) / contrast_and_sharpness(clips[0].frames[0], fixed) - 1
-            )
     head("Six views", "Mean TRE (mm)", "Worst")
     row("together", float(np.mean(together)), max(together))
     row("one pair at a time", float(np.mean(alone)), max(alone))
     row("A to B against B to A", float(np.mean(gaps)), max(gaps))
-    head("Fusion, against the apical view", "Contrast-to-noise", "Sharpness", "Contrast over the cavity's noise")
-    for mode, values in gains.items():
-        row(mode, *(f"{value:+.0%}" for value in np.mean(values, 0)))

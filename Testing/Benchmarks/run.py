@@ -23,6 +23,7 @@ SECTIONS = {
     "same_view": "bench_accuracy",
     "timing": "bench_accuracy",
     "views": "bench_accuracy",
+    "fusion": "bench_fusion",
     "overlap": "bench_trust",
     "verdict": "bench_trust",
     "robustness": "bench_trust",

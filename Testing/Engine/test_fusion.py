@@ -5,10 +5,12 @@ import pytest
 from scipy import ndimage
 
 from echo_multiview import InputError, fuse, register, register_views
+from echo_multiview.core.grid import affine
 from echo_multiview.core.settings import FUSION_MODES
 from echo_multiview.preparation.carrying import resample_frames
-from fusion_quality import contrast_and_sharpness, on_fixed_grid
+from fusion_quality import Ventricle, on_fixed_grid
 from hard_cases import sector_of, with_frames
+from phantom import BLOOD, SECTOR, WALL, X, Y, Z, ball, balls, clip_of, distance, phases, radius, step
 
 
 @pytest.mark.parametrize("mode", FUSION_MODES)
@@ -36,7 +38,8 @@ def test_fusion_extends_the_fixed_grid_keeps_its_timing_and_raises_contrast(stud
     assert (fused.frame_times, fused.frames.dtype) == (clips[0].frame_times, np.uint8)
     assert fused.field_of_view_gain > 1.4
     alone, together = (
-        contrast_and_sharpness(frame, study[0])[0] for frame in (clips[0].frames[0], on_fixed_grid(fused, clips[0])[0])
+        Ventricle(study[0]).contrast_and_sharpness(frame)[0]
+        for frame in (clips[0].frames[0], on_fixed_grid(fused, clips[0])[0])
     )
     assert together > 1.1 * alone
 
@@ -92,3 +95,57 @@ def test_doubtful_views_stay_out_unless_asked_for(study, result):
     assert fuse(clips, [doubtful], include_doubtful=True).view_names == ("apical", "offaxis1")
     with pytest.raises(InputError, match="take 1 results, not 0"):
         fuse(clips, [])
+
+
+@pytest.mark.parametrize("mode", FUSION_MODES)
+@pytest.mark.parametrize("convert", [np.uint8, lambda frames: frames * np.float32(0.37) - 1000])
+def test_a_view_fused_with_its_copy_comes_back_unchanged(mode, convert):
+    clip = clip_of(balls(phases(6)), seed=0)
+    clip = replace(clip, frames=convert(clip.frames))
+    fused = fuse([clip, clip], [np.eye(4)], mode=mode)
+    assert fused.bends_mm == (0, 0)
+    assert np.allclose(fused.frames, clip.frames, rtol=0, atol=2e-3)
+
+
+def fused_with_the_odd_one_in_any_place(odd, usual):
+    """Of three views, each with its own speckle, the odd one being the fixed view and then a moving one."""
+    for volumes in ([odd, usual, usual], [usual, odd, usual]):
+        clips = [clip_of(each, seed) for seed, each in enumerate(volumes)]
+        yield fuse(clips, [np.eye(4)] * 2, bend=False).frames
+
+
+def test_a_wall_that_drops_out_in_the_other_views_is_kept():
+    whole = balls(phases(6))
+    gap = step(X - 12) * step(16 - np.hypot(Y, Z - 75)) * step(42 - distance())
+    lost = whole + gap * (np.minimum(whole, 55) - whole)
+    wall = (gap > 0.9) & (whole > 0.9 * WALL)
+    for fused in fused_with_the_odd_one_in_any_place(whole, lost):
+        assert fused[wall].mean() > 55 + 0.8 * (whole[wall].mean() - 55)
+
+
+def test_a_thin_leaflet_that_one_view_sees_is_kept():
+    heights = 75 + 5 * np.cos(2 * np.pi * phases(6))[:, None, None, None]
+    leaflet = np.exp(-0.5 * ((Z - heights) / 1.3) ** 2) * step(12 - np.hypot(X, Y))
+    plain = balls(phases(6))
+    for fused in fused_with_the_odd_one_in_any_place(plain + 110 * leaflet, plain):
+        assert fused[leaflet > 0.7].mean() > BLOOD + 0.7 * 110 * leaflet[leaflet > 0.7].mean()
+
+
+def test_near_field_clutter_gives_way_to_a_view_from_the_other_side():
+    plain = balls(phases(6))
+    clutter = 110 * np.exp(-((Z / 30) ** 2)) * (1 + 0.4 * np.sin(Z / 1.5))
+    opposite = affine(np.diag([1, -1, -1]), (0, 0, 112))
+    other = clip_of([ball(phase, (0, 0, -38)) for phase in phases(6)], seed=1)
+    fused = fuse([clip_of(plain + clutter, seed=0), other], [opposite], bend=False)
+    near = SECTOR & (Z > 8) & (Z < 25)
+    assert (on_fixed_grid(fused, other) - plain)[:, near].mean() < 0.2 * clutter[near].mean()
+
+
+def test_a_hazy_fixed_view_does_not_wash_out_the_grey_scale():
+    plain = balls(phases(6))
+    clear, hazy = clip_of(plain, seed=0), clip_of(50 + 0.8 * plain, seed=1)
+    cavity, wall = distance() < 12, abs(distance() - radius(0) - 4.5) < 2
+    for views in ([clear, hazy], [hazy, clear]):
+        frame = fuse(views, [np.eye(4)], bend=False).frames[0]
+        assert frame[cavity].mean() == pytest.approx(BLOOD, abs=5)
+        assert frame[wall].mean() == pytest.approx(clear.frames[0][wall].mean(), rel=0.12)

@@ -13,15 +13,9 @@ from echo_multiview.core.grid import Grid, affine, transform_points
 from echo_multiview.numerics import splines
 from echo_multiview.numerics.splines import SplineSolver, displacements_on, lattice_over, without_folds
 from echo_multiview.numerics.tensors import to_array, to_tensor
+from fusion_quality import smallest_jacobian
 from hard_cases import with_frames
 from known_deformation import KnownDeformation
-
-
-def smallest_jacobian(deformation):
-    grid = deformation.grid
-    points = transform_points(grid.index_to_world, np.random.default_rng(0).uniform(0, grid.size - 1, (20000, 3)))
-    columns = [(deformation(points + 0.01 * axis) - deformation(points - 0.01 * axis)) / 0.02 for axis in np.eye(3)]
-    return np.linalg.det(np.stack(columns, -1)).min()
 
 
 def test_scattered_points_and_lattices_both_give_scipys_spline():

@@ -63,7 +63,7 @@ def _fusion_options(arguments: argparse.Namespace) -> FusionOptions:
     if options != FusionOptions():
         if not arguments.fuse:
             raise InputError("--no-bend, --beat-frames and --fused-voxel-size apply only with --fuse.")
-        from ..fusion.fusion import check_fusion_options  # needs torch, but saves a whole batch from failing
+        from ..fusion.choice import check_fusion_options  # loads numpy
 
         check_fusion_options(arguments.fuse, **asdict(options))
     return options

@@ -42,6 +42,7 @@ class ViewMapping:
     bend: Deformation | None = None
     motion: Mapping[int, Deformation] = field(default_factory=dict)  # by the earlier frame, in the moving view's space
     fixed_rhythm: Rhythm | None = None  # without it, the fixed clip is taken for one gated beat
+    moving_rhythm: Rhythm | None = None  # with both, fusion finds the moment between two frames
 
     @classmethod
     def steady(cls, moving_to_fixed: MovingToFixed, frame_pairing: Floats) -> ViewMapping:
@@ -100,6 +101,7 @@ class ViewMapping:
             self.fixed_drift,
             onward.moving_drift,
             fixed_rhythm=self.fixed_rhythm,
+            moving_rhythm=onward.moving_rhythm,
         )
 
 

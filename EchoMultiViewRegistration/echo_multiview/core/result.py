@@ -82,7 +82,13 @@ class Result:
         """For clips with those ``frame_positions``, by which a result of format 1 pairs their frames."""
         if self.frame_pairing is not None and self.fixed_rhythm and self.moving_rhythm:
             drifts = self.fixed_rhythm.drift, self.moving_rhythm.drift
-            return ViewMapping(self.moving_to_fixed, self.frame_pairing, *drifts, fixed_rhythm=self.fixed_rhythm)
+            return ViewMapping(
+                self.moving_to_fixed,
+                self.frame_pairing,
+                *drifts,
+                fixed_rhythm=self.fixed_rhythm,
+                moving_rhythm=self.moving_rhythm,
+            )
         smooth = self.settings.time_interpolation == "smooth"
         pairing = pair_by_timing(fixed_positions, self.fixed_timing, moving_positions, self.moving_timing, smooth)
         return ViewMapping.steady(self.moving_to_fixed, pairing)

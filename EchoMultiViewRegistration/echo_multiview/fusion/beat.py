@@ -11,23 +11,54 @@ from ..core.clip import Clip
 from ..core.grid import Floats
 from ..core.mapping import ViewMapping, normalise_rows
 from ..core.rhythm import Rhythm
-from ..core.timing import Timing
 
 _FADE = 0.15  # of a beat
 _SAME_STATE = 0.08  # in contraction, between two beats at one phase
+_LONGEST_STEP = 3.0  # of a moving clip from one fixed frame to the next, over its usual one
 _LONGEST_STEP_TO_LOOP = 2.0  # from the last frame to the first, over the longest step within the clip
 
 
-def regular_rhythm(clip: Clip, timing: Timing) -> Rhythm:
-    """For a clip of which only the timing is known: its beats are taken to be alike."""
-    count = len(clip.frames)
-    return Rhythm(timing.phase(clip.frame_positions), np.zeros(count), np.zeros((count, 3)), beats=())
+@dataclass(frozen=True)
+class FusedFrames:
+    mappings: list[ViewMapping]  # from these frames into each view, the fixed one first
+    presences: list[Floats]  # of each view in each frame, 0 to 1
+    usable: NDArray[np.bool_]  # not black or corrupt in the fixed view
+    times: tuple[float, ...] | None
+    notes: tuple[str, ...]
 
 
-def presence(mapping: ViewMapping, usable: NDArray[np.bool_], frames_to_a_beat: float) -> Floats:
-    """By fused frame: 0 where the view never shows that state, and rising smoothly to 1 away from there.
+def fused_frames(
+    fixed: Clip, rhythm: Rhythm, usable: NDArray[np.bool_], mappings: list[ViewMapping], beat_frames: int | None
+) -> FusedFrames:
+    """The fixed view's frames; or that many through one of its beats, at the heart's mean position."""
+    clock = _BeatClock(fixed, rhythm, usable)
+    if beat_frames is None:
+        usable = usable if usable.any() else ~usable
+        presences = [_presence(mapping, usable, clock.frames_to_a_beat) for mapping in mappings]
+        return FusedFrames(mappings, presences, usable, fixed.frame_times, ())
 
-    A fused frame that is not ``usable``, being black or corrupt in the fixed view, does not dim its neighbours.
+    times, length = clock.one_beat(beat_frames)
+    pairings = [np.array([clock.own_row(time) for time in times])]
+    pairings += [np.array([_row_at(mapping, time, usable) for time in times]) for mapping in mappings[1:]]
+    at_rest = np.zeros((beat_frames, 3))
+    mappings = [
+        replace(mapping, frame_pairing=normalise_rows(pairing), fixed_drift=at_rest, fixed_rhythm=None)
+        for mapping, pairing in zip(mappings, pairings, strict=True)
+    ]
+    usable = np.ones(beat_frames, bool)
+    frame_times = None
+    if fixed.frame_times is not None and len(fixed.frames) > 1:
+        interval = (fixed.frame_times[-1] - fixed.frame_times[0]) / fixed.frame_positions[-1]
+        frame_times = tuple(np.linspace(0, length * interval, beat_frames, endpoint=False).tolist())
+    notes = () if clock.has_whole_beat else (f"'{fixed.name}' shows less than a beat, and so does the fused clip.",)
+    presences = [_presence(mapping, usable, beat_frames) for mapping in mappings]
+    return FusedFrames(mappings, presences, usable, frame_times, notes)
+
+
+def _presence(mapping: ViewMapping, usable: NDArray[np.bool_], frames_to_a_beat: float) -> Floats:
+    """0 where the view never shows that state, and rising smoothly to 1 away from there.
+
+    A frame that is black or corrupt in the fixed view does not dim its neighbours.
     """
     is_paired = mapping.frame_pairing.any(1)
     count = len(usable)
@@ -37,16 +68,16 @@ def presence(mapping: ViewMapping, usable: NDArray[np.bool_], frames_to_a_beat: 
     return is_paired * np.sin(rise * np.pi / 2) ** 2
 
 
-class BeatClock:
+class _BeatClock:
     """How many beats have passed at each frame of the fixed view, counted so that end-diastole is a whole number.
 
     A *time* is a fractional frame number. In a clip of whole beats it runs on to the first frame's return.
     """
 
-    def __init__(self, clip: Clip, rhythm: Rhythm) -> None:
+    def __init__(self, clip: Clip, rhythm: Rhythm, usable: NDArray[np.bool_]) -> None:
         self._rhythm = rhythm
         self._count = len(clip.frames)
-        self._times = np.flatnonzero(np.isfinite(rhythm.phases))
+        self._times = np.flatnonzero(np.isfinite(rhythm.phases) & (usable | ~usable.any()))
         self._beats = np.maximum.accumulate(np.unwrap(rhythm.phases[self._times], period=1))
         self._positions = clip.frame_positions[self._times]
         back_to_first = (self._beats[0] - self._beats[-1]) % 1 or float(self._count == 1)
@@ -77,57 +108,41 @@ class BeatClock:
         since_begin = (end_diastole - begins[middle] + length * np.arange(frame_count) / frame_count) % length
         return np.interp(begins[middle] + since_begin, self._positions, self._times), float(length)
 
-    def alike(self, time: float) -> Floats:
-        """The times in all beats that have this one's phase and state."""
+    def own_row(self, time: float) -> Floats:
+        """Weights on the clip's own frames: around that time, and in every other beat that has its phase and state."""
         beats = np.interp(time, self._times, self._beats)
-        others = beats + np.arange(np.ceil(self._beats[0] - beats), np.floor(self._beats[-1] - beats) + 1)
-        times = np.interp(others[others != beats], self._beats, self._times)
+        steps = np.arange(np.ceil(self._beats[0] - beats), np.floor(self._beats[-1] - beats) + 1)
+        others = np.interp(beats + steps[steps != 0], self._beats, self._times)
         contraction = self._rhythm.contraction[self._times % self._count]
-        difference = np.interp(times, self._times, contraction) - np.interp(time, self._times, contraction)
-        return np.array([time, *times[(abs(difference) <= _SAME_STATE) & (times <= self._count - 1)]])
+        difference = np.interp(others, self._times, contraction) - np.interp(time, self._times, contraction)
+        alike = others[(abs(difference) <= _SAME_STATE) & (others <= self._count - 1)]
+        # Between the usable frames alone, so that a black one is bridged.
+        places = np.interp([time, *alike], self._times, range(len(self._times))).round(4)
+        weights = np.maximum(1 - abs(places[:, None] - np.arange(len(self._times))), 0).sum(0)
+        return np.bincount(self._times % self._count, weights, self._count).astype(np.float64)
 
 
-@dataclass(frozen=True)
-class OneBeat:
-    mappings: list[ViewMapping]
-    frame_times: tuple[float, ...] | None
-
-
-def one_beat(fixed: Clip, clock: BeatClock, mappings: list[ViewMapping], frame_count: int) -> OneBeat:
-    """The mappings, the fixed view's own first, for that many frames through one beat at the heart's mean position."""
-    times, length = clock.one_beat(frame_count)
-    own, *moving = mappings
-    usable = np.isfinite(own.fixed_rhythm.phases) if own.fixed_rhythm else True
-    pairings = [np.array([_around(clock.alike(time), len(fixed.frames)).sum(0) * usable for time in times])]
-    pairings += [np.array([_row_at(mapping, time) for time in times]) for mapping in moving]
-    at_rest = np.zeros((frame_count, 3))
-    retimed = [
-        replace(mapping, frame_pairing=normalise_rows(pairing), fixed_drift=at_rest, fixed_rhythm=None)
-        for mapping, pairing in zip(mappings, pairings, strict=True)
-    ]
-    if fixed.frame_times is None or len(fixed.frames) == 1:
-        return OneBeat(retimed, None)
-    frame_interval = (fixed.frame_times[-1] - fixed.frame_times[0]) / fixed.frame_positions[-1]
-    return OneBeat(retimed, tuple((np.arange(frame_count) * length * frame_interval / frame_count).tolist()))
-
-
-def _row_at(mapping: ViewMapping, time: float) -> Floats:
+def _row_at(mapping: ViewMapping, time: float, usable: NDArray[np.bool_]) -> Floats:
     """The pairing between two fixed frames. Each beat of the moving clip runs on through its own frames meanwhile."""
     fixed_count, count = mapping.frame_pairing.shape
-    frame, fraction = int(time + 1e-6), max(0.0, (time + 1e-6) % 1 - 2e-6)
-    before, after = (mapping.moments(each % fixed_count) for each in (frame, frame + 1))
+    known = np.flatnonzero(np.tile(usable if usable.any() else ~usable, 3))  # with the loops before and after
+    time = round(time, 4) + fixed_count
+    first, second = known[known <= time][-1], known[known > time][0]
+    fraction = (time - first) / (second - first)
+    before, after = (mapping.moments(frame % fixed_count) for frame in (first, second))
     row = np.zeros(count)
     if fraction and after:
         later = np.array([moment.frame + moment.fraction for moment in after])
         for moment in before:
             start = moment.frame + moment.fraction
-            steps = (later - start + 0.5) % count - 0.5  # a small step back is the pairing's noise
-            if steps.min() <= max(2, 3 * count / fixed_count / len(before)):
-                row += moment.weight * _around(np.array([start + fraction * steps.min()]), count)[0]
-    return row if row.any() else mapping.frame_pairing[round(time) % fixed_count]
+            step = ((later - start + 0.5) % count - 0.5).min()  # a small step back is the pairing's noise
+            usual_step = (second - first) * count / fixed_count / len(before)
+            if step <= max(2, _LONGEST_STEP * usual_step):
+                row += moment.weight * _around(start + fraction * step, count)
+    return row if row.any() else mapping.frame_pairing[(first if fraction <= 0.5 else second) % fixed_count]
 
 
-def _around(times: Floats, count: int) -> Floats:
-    """(times, frames): linear weights on the two frames around each time."""
-    distance = abs((times.round(4)[:, None] - np.arange(count) + count / 2) % count - count / 2)
+def _around(time: float, count: int) -> Floats:
+    """Linear weights on the two frames around that time, in a loop of ``count`` frames."""
+    distance = abs((time - np.arange(count) + count / 2) % count - count / 2)
     return np.maximum(1 - distance, 0).round(4)

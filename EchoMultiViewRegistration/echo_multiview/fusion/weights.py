@@ -1,64 +1,158 @@
-"""How much each view counts at each place, and the gain that matches it to the others.
+"""How much each view counts at each place, and the lift that brings it to the brightness that the views agree on.
 
-All of it is worked out once, on a coarse lattice and over the whole beat, so the fused clip cannot flicker.
+    fused = sum over the views of  share * (view + lift),     lift = agreed level - the view's own level.
+
+A *level* is a view's brightness around a place. Shadows and clutter spoil levels, and noise spoils detail, so the two
+are weighed apart. All of it is worked out once, over the whole beat, so the fused clip cannot flicker. Views that are
+alike get no lift.
 """
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ..core.grid import Floats
 from ..numerics.filters import blur, blur_inside
-from .sketches import Sketch
+from .sketches import Sketches
 
-# Lengths are millimetres in an adult heart.
+# Standard deviations of Gaussians, in millimetres of an adult heart.
+_SPECKLE_SIGMA = 3.0
+_LEVEL_SIGMA = 7.0
+_SURROUNDINGS_SIGMA = 14.0
+_CONTRAST_SIGMA = 6.0
+_LEAFLET_SIGMA = 4.0
+_MOTION_SIGMA = 12.0
 _FEATHER_SIGMA = 7.0
-_BACKGROUND_SIGMA = 10.0
-_WINDOW_SIGMA = 6.0
-_FAINTEST_CONTRAST = 0.02  # of the usual variance
-_USUAL_SHADE = 1.0  # in standard deviations of the detail
+
+_LEAST_FEATHER = 1e-4
+_FULL_SAY = 0.77  # the feather from which on a view's quality counts in full
+_FAINTEST = 0.05  # of the usual energy
+_NEAR_FIELD, _NEAR_FIELD_EDGE = 0.21, 0.03  # of a sector's length
+_USUAL_SHADE = 1.0  # in standard deviations of the tissue's contrast
+_USUAL_LEAD = 0.5  # the logarithm of a ratio of energies
+_GREATEST_ODDS = 12.0  # their logarithm
 
 
-def view_weights(sketches: list[Sketch], spacing: Floats, by_quality: bool) -> Tensor:
-    """``[view, k, j, i]``, for views on one grey scale."""
-    feathers = [feather(sketch, spacing) for sketch in sketches]
-    return torch.stack(blend(feathers, quality(sketches, spacing)) if by_quality else feathers)
+@dataclass(frozen=True)
+class Signs:
+    """What speaks for each view at each place, as logarithms ``[view, k, j, i]``; or else how much each sign counts."""
+
+    contrast: Tensor | float  # the energy of its structures
+    motion: Tensor | float  # the energy of their motion, which clutter lacks and a shadow dims
+    alone: Tensor | float  # by how much it shows more motion right there than the views usually do, as of a leaflet
+    noise: Tensor | float  # the energy of its finest grain, over all that it shares with the fixed view
+    depth: Tensor | float  # 0, but negative in its near field
+    shade: Tensor | float  # how much darker than usual it is, beside the brightest view
+    clarity: Tensor | float  # how much brighter than the others it shows tissue, or darker blood
+    outnumbered: Tensor | float  # for the fixed view, whose edges must not move: by how many others
 
 
-def feather(sketch: Sketch, spacing: Floats) -> Tensor:
-    """1 deep inside the sector, falling smoothly to almost 0 at its edge, so that no seam shows."""
-    depth = (2 * blur(sketch.sector, _FEATHER_SIGMA / spacing) - 1).clamp_min(0)
-    return depth.square() + 1e-4
+_FOR_DETAIL = Signs(
+    contrast=1.0, motion=2.2, alone=5.0, noise=-2.0, depth=0.8, shade=-0.4, clarity=0.8, outnumbered=1.6
+)
+_FOR_LEVEL = Signs(contrast=0.0, motion=0.0, alone=3.0, noise=-5.0, depth=2.0, shade=-2.0, clarity=2.0, outnumbered=0.0)
 
 
-def blend(feathers: list[Tensor], qualities: list[Tensor]) -> list[Tensor]:
-    """Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
-    edges, logs = torch.stack(feathers), torch.stack(qualities).log()
-    usual = (edges * logs).sum(0) / edges.sum(0)
-    return [*(edges * ((logs - usual) * (1.3 * edges).clamp(max=1).square()).exp())]
+@dataclass(frozen=True)
+class Weights:
+    """``maps[view]`` holds its share, then its lift. Shares are normalised later, among the views that see a voxel."""
+
+    maps: Tensor
+
+    @classmethod
+    def of(cls, shares: Tensor, lifts: Tensor | None = None) -> Weights:
+        return cls(torch.stack([shares, torch.zeros_like(shares) if lifts is None else lifts], 1))
+
+    def fused_summary(self, sketches: Sketches) -> Tensor:
+        """(channels, N), at the lattice's voxels that some view sees."""
+        shares = self.maps[:, 0] * sketches.sectors
+        total = shares.sum(0)
+        fused = (shares[:, None] * sketches.channels).sum(0)
+        fused[0] += (shares * self.maps[:, 1]).sum(0)
+        return (fused / total)[:, total > 0]
+
+    def scaled(self, gain: float) -> Weights:
+        """For views whose contrast is multiplied by that."""
+        return Weights.of(self.maps[:, 0], gain * self.maps[:, 1])
 
 
-def quality(sketches: list[Sketch], spacing: Floats) -> list[Tensor]:
-    """For gain-matched views: high where a view has contrast that the others confirm, and is not in shadow."""
-    levels = [blur_inside(each.frames.mean(0), each.sector, _BACKGROUND_SIGMA / spacing) for each in sketches]
-    details = [(each.frames - level) * each.sector for each, level in zip(sketches, levels, strict=True)]
-    total, count = torch.zeros_like(details[0]), torch.stack([each.sector for each in sketches]).sum(0)
-    brightest = torch.stack(
-        [level.where(each.sector > 0, -torch.inf) for each, level in zip(sketches, levels, strict=True)]
-    ).amax(0)
-    usual = 1e-6 * float(levels[0].abs().max()) ** 2 + 1e-20  # the variance of the detail
-    for detail in details:
-        total += detail
-        usual += float(detail.square().mean(0).sum() / count.sum())
+def feathers(sectors: Tensor, spacing: Floats) -> Tensor:
+    """1 deep inside each sector, falling smoothly to almost 0 at its edge, so that no seam shows."""
+    depth = (2 * blur(sectors, _FEATHER_SIGMA / spacing) - 1).clamp_min_(0)
+    return depth.square_().add_(_LEAST_FEATHER)
 
-    weights = []
-    for sketch, detail, level in zip(sketches, details, levels, strict=True):
-        others = (total - detail) / (count - sketch.sector).clamp_min(1)
-        products = torch.stack([(detail * detail).mean(0), (detail * others).mean(0), (others * others).mean(0)])
-        own, cross, theirs = blur_inside(products, sketch.sector, _WINDOW_SIGMA / spacing) / usual + _FAINTEST_CONTRAST
-        agreement = (cross / (own * theirs).sqrt()).clamp(0.15, 1)
-        # Log compression leaves a shadow much of its contrast, so it must be known by its darkness.
-        shade = ((brightest - level) / usual**0.5 - _USUAL_SHADE).clamp(0, 3)
-        weights.append(own * agreement**3 * torch.exp(-1.5 * shade))
-    return weights
+
+def weigh_by_quality(sketches: Sketches, probe_distances: Tensor, spacing: Floats) -> Weights:
+    """For views on one grey scale, on a lattice of that spacing."""
+    sectors = sketches.sectors
+    feather = feathers(sectors, spacing)
+    # A sector reaches up to one step of the lattice beyond its sketch.
+    say = feather * blur(sectors, 0.6).mul_(4).clamp_(1e-12, 1)
+    say /= say.sum(0)
+    levels = blur_inside(sketches.channels[:, 0], sectors, _LEVEL_SIGMA / spacing)
+    signs = _signs(sketches, levels, say, probe_distances, spacing)
+
+    def odds(importance: Signs) -> Tensor:
+        """Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
+        logs = torch.zeros_like(say)
+        for name, sign in vars(signs).items():
+            logs.add_(sign, alpha=getattr(importance, name))
+        logs -= (say * logs).sum(0)
+        logs *= (feather / _FULL_SAY).clamp_(max=1).square_()
+        return logs.clamp_(-_GREATEST_ODDS, _GREATEST_ODDS).exp_()
+
+    level_shares = say * odds(_FOR_LEVEL)
+    agreed_level = (level_shares * levels).sum(0) / level_shares.sum(0)
+    return Weights.of(feather * odds(_FOR_DETAIL), agreed_level - levels)
+
+
+def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Tensor, spacing: Floats) -> Signs:
+    """``say`` is each view's share in what they show together."""
+    sectors = sketches.sectors
+    tiny = 1e-6 * float(levels.abs().max()) ** 2 + 1e-20
+
+    def usual(energy: Tensor) -> float:
+        return float((energy * sectors).sum() / sectors.sum().clamp_min(1)) + tiny
+
+    def log_around(energy: Tensor, sigma: float, floor: float) -> Tensor:
+        return blur_inside(energy, sectors, sigma / spacing).add_(_FAINTEST * floor).log_()
+
+    smooth = blur_inside(sketches.channels, sectors[:, None], _SPECKLE_SIGMA / spacing)
+    brightness = smooth[:, 0]
+    motion = smooth[:, 1:].square().sum(1)
+    contrast = (brightness - levels).square_().add_(motion)
+    usual_contrast = usual(contrast)
+
+    depth = torch.sigmoid((probe_distances - _NEAR_FIELD) / _NEAR_FIELD_EDGE).add_(0.01)
+    deviation = usual((sketches.channels[:, 0] - levels).square_().add_(motion)) ** 0.5
+    # Glare in a view's near field must not make the others look shadowed.
+    brightest = levels.where((sectors > 0) & (depth > 0.9), levels.min()).amax(0)
+    shade = ((brightest - levels) / deviation - _USUAL_SHADE).clamp_(0, 3)
+
+    grain = (sketches.channels - smooth).square_().sum(1).add_(_FAINTEST * usual_contrast)
+    is_lit = sectors * (shade == 0)  # a shadow dims the grain too
+    with_fixed = is_lit * is_lit[0]
+    own_grain, fixed_grain = ((each * with_fixed).sum((1, 2, 3)) + tiny for each in (grain, grain[0]))
+
+    unshaded = say * (-shade).exp()
+    together = (unshaded * brightness).sum(0) / unshaded.sum(0)
+    surroundings = blur_inside(together, sectors.amax(0), _SURROUNDINGS_SIGMA / spacing)
+    is_tissue = torch.tanh(2 * (together - surroundings) / deviation)  # from -1 in blood to 1 in a wall
+
+    fine_motion = log_around(sketches.channels[:, 1:].square().sum(1), _LEAFLET_SIGMA, usual(motion) + tiny)
+
+    outnumbered = torch.zeros_like(say)
+    outnumbered[0] = blur(sectors[1:].sum(0), _FEATHER_SIGMA / spacing).clamp_min_(1).log_()
+    return Signs(
+        contrast=log_around(contrast, _CONTRAST_SIGMA, usual_contrast),
+        motion=log_around(motion, _MOTION_SIGMA, usual(motion) + _FAINTEST * usual_contrast),
+        alone=(fine_motion - (say * fine_motion).sum(0) - _USUAL_LEAD).clamp_min_(0),
+        noise=(own_grain / fixed_grain).log().clamp(-1, 1)[:, None, None, None],
+        depth=depth.log(),
+        shade=shade,
+        clarity=is_tissue * ((brightness - together) / deviation).clamp_(-1, 1),
+        outnumbered=outnumbered,
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,19 +23,27 @@ Box = tuple[slice, ...]
 
 Volumes = TypeVar("Volumes", Tensor, NDArray[Any])
 
-_VALUES_OF_A_TILES_VOXEL = 6
+_VALUES_OF_A_TILES_VOXEL = 8
+_CACHE_SHARE_OF_A_TRANSPOSE = 4
 
 
 def tiles(grid: Grid, device: torch.device) -> list[Box]:
-    """Boxes that fill the grid. They are near cubes, so that each falls on a compact part of any other volume."""
-    volume = float(batch_size(device, _VALUES_OF_A_TILES_VOXEL))
-    cuts = []
-    for axis, length in enumerate(grid.shape):
-        count = round(length / volume ** (1 / (3 - axis))) or 1
-        ends = np.linspace(0, length, count + 1).astype(int).tolist()
-        cuts.append([slice(*pair) for pair in itertools.pairwise(ends)])
-        volume /= length / count
-    return [*itertools.product(*cuts)]
+    """Bundles of whole lines along i that fill the grid. They are thin, so a sector cuts each at nearly one place."""
+    depth, height, width = grid.shape
+    lines = batch_size(device, _VALUES_OF_A_TILES_VOXEL * width)
+    slices = min(depth, math.isqrt(lines))
+    return [*itertools.product(even_parts(depth, slices), even_parts(height, lines // slices), [slice(0, width)])]
+
+
+def even_parts(length: int, most: int) -> list[slice]:
+    ends = np.linspace(0, length, math.ceil(length / most) + 1).astype(int).tolist()
+    return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+def coarser(grid: Grid, spacing: float) -> Grid:
+    """Every few voxels, about that far apart, and reaching at least as far as the grid."""
+    skip = np.maximum(np.round(spacing / grid.spacing), 1)
+    return grid.part(0, skip, tuple((np.ceil((grid.size - 1) / skip).astype(int) + 1)[::-1].tolist()))
 
 
 def whole(grid: Grid) -> Box:
@@ -66,28 +75,37 @@ def cut(volume: NDArray[Any], box: Box, shift: tuple[int, ...]) -> NDArray[Any]:
     """What lies ``shift`` (i, j, k) whole voxels on from the box; zero beyond the volume."""
     inside, missing = [], []
     for side, step, length in zip(box, shift[::-1], volume.shape, strict=True):
-        start, stop = (min(max(end + step, 0), length) for end in (side.start, side.stop))
+        start = min(max(side.start + step, 0), length)
+        stop = min(max(side.stop + step, 0), length)
         lacking = (side.stop - side.start) - (stop - start)
         before = min(max(0, -(side.start + step)), lacking)
         inside.append(slice(start, stop))
         missing.append((before, lacking - before))
     part = volume[tuple(inside)]
-    return part if not any(map(any, missing)) else np.pad(part, missing)
+    return np.pad(part, missing) if any(map(any, missing)) else part
 
 
-def stretched(volumes: Tensor, grid: Grid, target: Grid) -> Tensor:
-    """Smooth volumes ``[..., k, j, i]``, linearly interpolated onto a grid with the same axes."""
-    to_places = np.linalg.solve(grid.index_to_world, target.index_to_world)
-    matrices, needed = [], []
-    for axis, (length, count) in enumerate(zip(grid.size, target.size, strict=True)):
-        places = np.clip(to_places[axis, 3] + to_places[axis, axis] * np.arange(count), 0, length - 1)
-        nearby = np.arange(int(places[0]), int(np.ceil(places[-1])) + 1)
-        matrices.append(to_tensor(np.maximum(1 - abs(places[:, None] - nearby), 0), volumes.device))
-        needed.append(slice(nearby[0], nearby[-1] + 1))
-    return separable(in_box(volumes, tuple(needed[::-1])).contiguous(), matrices)
+class Stretcher:
+    """Linear interpolation of smooth volumes, from a grid onto boxes of a finer one with the same axes."""
+
+    def __init__(self, grid: Grid, target: Grid, device: torch.device) -> None:
+        to_places = np.linalg.solve(grid.index_to_world, target.index_to_world)
+        self._axes = []  # for i, j and k: the target's places, and the matrix (target, grid)
+        for axis, (length, count) in enumerate(zip(grid.size, target.size, strict=True)):
+            places = np.clip(to_places[axis, 3] + to_places[axis, axis] * np.arange(count), 0, length - 1)
+            matrix = np.maximum(1 - abs(places[:, None] - np.arange(length)), 0)
+            self._axes.append((places.tolist(), to_tensor(matrix, device)))
+
+    def __call__(self, volumes: Tensor, box: Box) -> Tensor:
+        """From ``[..., k, j, i]``."""
+        matrices, needed = [], []
+        for (places, matrix), side in zip(self._axes, box[::-1], strict=True):
+            needed.append(slice(int(places[side.start]), math.ceil(places[side.stop - 1]) + 1))
+            matrices.append(matrix[side, needed[-1]])
+        return separable(in_box(volumes, tuple(needed[::-1])).contiguous(), matrices)
 
 
-def shifted(volume: Tensor, shift: ArrayLike) -> Tensor:
+def shifted_sharply(volume: Tensor, shift: ArrayLike) -> Tensor:
     """What lies that many voxels on from each, by Keys' cubic interpolation, which hardly blurs."""
     matrices = []
     for length, step in zip(volume.shape[::-1], np.asarray(shift), strict=True):
@@ -99,12 +117,19 @@ def shifted(volume: Tensor, shift: ArrayLike) -> Tensor:
 
 
 def nearest_voxels(places: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """For places (3, P): the flat index of the nearest voxel, and whether the place lies within the volume."""
+    """For places (3, ...): the flat index of the nearest voxel, and whether the place lies within the volume."""
     rounded = places.round()
-    clamped = rounded.clamp_min(0).clamp_max_(to_tensor(np.array(shape[::-1])[:, None] - 1, places.device))
-    is_within = (clamped - rounded).abs_().sum(0) == 0
-    i, j, k = clamped.int()
-    return i.add(j, alpha=shape[2]).add_(k, alpha=shape[1] * shape[2]), is_within
+    i, j, k = clamped = _clamped(rounded, shape)
+    is_within = rounded.sub_(clamped).abs_().sum(0) == 0
+    line = j.add(k, alpha=shape[1]).int()  # the whole index may be too large for a float32
+    return i.int().add_(line, alpha=shape[2]), is_within
+
+
+def _clamped(places: Tensor, shape: tuple[int, ...]) -> Tensor:
+    clamped = torch.empty_like(places)
+    for axis, length in enumerate(shape[::-1]):
+        torch.clamp(places[axis], 0, length - 1, out=clamped[axis])
+    return clamped
 
 
 def nearest_values(volume: NDArray[Any], places: Tensor) -> NDArray[Any]:
@@ -123,38 +148,42 @@ class SectorTable:
     """
 
     def __init__(self, sector: NDArray[np.bool_], read: Callable[[Box], Tensor], channels: int, like: Tensor) -> None:
-        """``read`` gives the channels ``[c, k, j, i]`` in a box; ``like`` has the table's type and device."""
+        """``read`` gives a new tensor ``[c, k, j, i]`` for a box; ``like`` has the table's type and device."""
         depth, height, _ = sector.shape
         boxes = _slabs_around(sector, batch_size(like.device, sector[0].size * channels // 4))
         shapes = [sector[box].shape for box in boxes]
-        # A place on the very last voxel reaches one row further, with no weight.
-        self._table = _empty_table(sum(int(np.prod(shape)) for shape in shapes) + 1, channels + 1, like)
+        self._table = _empty_table(sum(int(np.prod(shape)) for shape in shapes) or 1, channels + 1, like)
         line_starts = np.zeros((depth, height), np.int32)  # the row that voxel [k, j, 0] has, or would have
         first = 0
         for box, (slices, lines, width) in zip(boxes, shapes, strict=True):
             rows = self._table[first : first + slices * lines * width]
             inside = to_tensor(sector[box].view(np.uint8), like.device)
-            rows[:, :-1] = (read(box) * inside).to(like.dtype).flatten(1).T
+            columns = read(box).mul_(inside).to(like.dtype).flatten(1)
+            for part in even_parts(len(rows), batch_size(like.device, _CACHE_SHARE_OF_A_TRANSPOSE * channels)):
+                rows[part, :-1] = columns[:, part].T
             rows[:, -1] = inside.flatten()
             line_starts[box[:2]] = first - box[2].start + width * np.arange(slices * lines).reshape(slices, lines)
             first += len(rows)
         padded = np.pad(line_starts, (0, 1), "edge")
         corners = [padded[k : k + depth, j : j + height] + i for k, j, i in itertools.product((0, 1), repeat=3)]
         self._corner_rows = torch.from_dlpack(np.stack(corners, -1).reshape(-1, 8)).to(like.device)
-        self._height = height
-        self._last_place = to_tensor(np.array(sector.shape[::-1])[:, None] - 1, like.device)
+        self._shape = sector.shape
 
-    def at(self, places: Tensor) -> Tensor:
-        """Values (P, C) at places (3, P) whose nearest voxels lie in the sector."""
-        places = places.clamp_min(0).clamp_max_(self._last_place)
+    def at(self, places: Tensor) -> tuple[Tensor, Tensor]:
+        """For places (3, P): sums (P, C), and the share (P,) of the sector in them, by which they must be divided.
+
+        Both are meaningless where the nearest voxel is not in the sector.
+        """
+        places = _clamped(places, self._shape)
         lower = places.int()
         fractions = places.sub_(lower)
         along_i, along_j, along_k = torch.stack([1 - fractions, fractions], 1)
         weights = (along_k[:, None, None] * (along_j[:, None] * along_i)).flatten(0, 2).to(self._table.dtype)
         i, j, k = lower
-        rows = self._corner_rows.index_select(0, j.add(k, alpha=self._height)).add_(i[:, None])
+        rows = self._corner_rows.index_select(0, j.add(k, alpha=self._shape[1])).add_(i[:, None])
+        rows.clamp_(0, len(self._table) - 1)
         sums = functional.embedding_bag(rows, self._table, per_sample_weights=transposed(weights), mode="sum").float()
-        return sums[:, :-1] / sums[:, -1:]
+        return sums[:, :-1], sums[:, -1]
 
 
 def _slabs_around(sector: NDArray[np.bool_], thickness: int) -> list[Box]:
@@ -172,9 +201,11 @@ def _empty_table(rows: int, columns: int, like: Tensor) -> Tensor:
     return zeros([words], like.device).view(like.dtype)[: rows * columns].view(rows, columns)
 
 
-def to_type(values: Tensor, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Values, which it uses up, that numpy can assign to an array of that type without wrapping or truncating."""
-    if np.issubdtype(dtype, np.integer):
-        limits = np.iinfo(dtype)
+def store(values: Tensor, volumes: NDArray[Any]) -> None:
+    """Use up ``values[k, j, i, c]`` on ``volumes[c, k, j, i]``, rounded and kept within their type."""
+    if np.issubdtype(volumes.dtype, np.integer):
+        limits = np.iinfo(volumes.dtype)
         values.round_().clamp_(float(limits.min), float(limits.max))
-    return np.from_dlpack(values.cpu())
+    if volumes.dtype == np.uint8:
+        values = values.short().byte()  # three times as fast as in one step
+    volumes[:] = np.moveaxis(np.from_dlpack(values.cpu()), -1, 0)

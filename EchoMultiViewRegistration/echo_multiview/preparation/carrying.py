@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,31 +10,41 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
-from ..core.grid import Grid, MovingToFixed, affine
+from ..core.grid import Floats, Grid, MovingToFixed, affine, transform_points
 from ..core.mapping import Moment, ViewMapping
 from ..numerics.resampling import (
     Box,
     SectorTable,
-    box_grid,
+    Stretcher,
+    bounding_box,
+    coarser,
+    cut,
+    even_parts,
     in_box,
     nearest_values,
     nearest_voxels,
-    stretched,
+    store,
     tiles,
-    to_type,
+    whole,
 )
 from ..numerics.sampler import all_points
 from ..numerics.splines import displacements_of
-from ..numerics.tensors import CPU, to_tensor, transposed
-from .paired_frames import PairedFrames, frame_shares, moment_shift, paths_through
+from ..numerics.tensors import CPU, to_array, to_tensor
+from .between_frames import Paths
+from .paired_frames import PairedFrames, frame_shares, moment_shift
 from .source import Source
 
 INTERPOLATIONS = ("linear", "nearest")
 
 _BYTES_AT_ONCE = 800e6  # frames share the cost of a look-up, but each takes memory
+_TABLE_OVER_SECTOR = 1.2
+_BLOCK = 6  # voxels
+_NODES_TO_A_SPAN = 5  # of a bend, which is taken as straight between them
+_LEAST_SHARE_OF_THE_NEAREST = 0.1  # of eight voxels, it has an eighth at least
 _ROUNDING_IN_A_PLACE = 1e-3  # voxels
 _LEAST_SHARE_OF_A_DRAWING = 1 / 3  # of the way between two frames
 
@@ -47,20 +56,31 @@ class Tone:
     gain: float = 1.0
     offset: float = 0.0
 
+    def __call__(self, value: float) -> float:
+        return self.gain * value + self.offset
+
+    def then(self, other: Tone) -> Tone:
+        return Tone(other.gain * self.gain, other(self.offset))
+
 
 SAME_TONE = Tone()
 
 
 @dataclass(frozen=True)
 class Patch:
-    """What a view sees of a box."""
+    """What a view sees of a tile: the stretch of its lines in which it sees anything."""
 
-    voxels: Tensor  # (P,): flat indices in the box
-    values: Tensor  # (P, frames)
+    box: Box
+    sums: Tensor  # [k, j, i, frame]
+    scale: Tensor  # [k, j, i, 1]: what turns the sums into values; 0 where the view does not see
+
+    @property
+    def values(self) -> Tensor:
+        return self.sums * self.scale
 
 
 class Carrier:
-    """Linear interpolation of a source, in many fixed frames at once, a box of ``grid`` at a time."""
+    """Linear interpolation of a source, in many fixed frames at once, a tile of ``grid`` at a time."""
 
     def __init__(
         self,
@@ -73,45 +93,92 @@ class Carrier:
     ) -> None:
         """``for_bytes`` allows a clip of bytes an error of a quarter of a grey level, which halves the memory."""
         self._source = source
-        self._mapping = mapping
-        self._grid = grid
         self._tone = tone
         self._frames = PairedFrames(source, mapping, fixed_frames)
-        self._sector = torch.from_dlpack(self._frames.sector.view(np.uint8).ravel()).to(source.device)
-        self._in_source = _in_indices(grid, mapping, source.grid)
-        self._bend_reach = 0.0 if mapping.bend is None else np.linalg.norm(mapping.bend.coefficients, axis=0).max()
+        self._sector = torch.from_dlpack(self._frames.sector.view(np.uint8)).to(source.device)
+        in_source = _in_indices(grid, mapping, source.grid)
+        self._blocks, self._block_reach = _sector_blocks(self._sector, in_source, _bend_reach(mapping, grid))
+        self._width = grid.shape[2]
+        self._offset = tuple(in_source.origin.round().astype(int).tolist())
         self._table = None
-        if mapping.bend is not None or not _is_on_voxels(self._in_source):
+        if mapping.bend is not None or not _is_on_voxels(in_source):
             like = torch.empty(0, dtype=_precision(source, for_bytes), device=source.device)
             self._table = SectorTable(self._frames.sector, self._read, self._frames.count, like)
+            self._frames.release()
+            nodes = coarser(grid, _node_spacing(mapping, grid))
+            self._node_places = places_in(source.grid, mapping, nodes, source.device).view(3, *nodes.shape)
+            self._stretch = Stretcher(nodes, grid, source.device)
 
-    def patch(self, box: Box) -> Patch | None:
-        """At the voxels whose nearest in the source lies in its sector; ``None`` if there are none."""
-        source = self._source
-        reached = self._reached_from(box)
-        if not self._frames.sector[reached].any():
+    def patch(self, tile: Box) -> Patch | None:
+        """Of whole lines. A voxel is seen if its nearest in the source lies in the sector."""
+        box = self._near_sector(tile)
+        if box is None:
             return None
-        places = places_in(source.grid, self._mapping, box_grid(self._grid, box), source.device)
-        nearest, is_within = nearest_voxels(places, source.grid.shape)
-        voxels = self._sector.index_select(0, nearest).mul_(is_within).nonzero()[:, 0]
-        if not len(voxels):
+        return self._copied(box) if self._table is None else self._interpolated(box, self._table)
+
+    def _near_sector(self, tile: Box) -> Box | None:
+        along_k, along_j, _ = tile
+        i, j, k = self._blocks
+        reach_i, reach_j, reach_k = self._block_reach
+        is_near = (k > along_k.start - reach_k) & (k < along_k.stop + reach_k)
+        is_near &= (j > along_j.start - reach_j) & (j < along_j.stop + reach_j)
+        if not is_near.any():
             return None
-        if self._table is not None:
-            return Patch(voxels, self._table.at(places.index_select(1, voxels)))
-        inside = to_tensor(self._frames.sector[reached].view(np.uint8), source.device).flatten().nonzero()[:, 0]
-        return Patch(voxels, transposed(self._read(reached).flatten(1)).index_select(0, inside))
+        start, stop = max(0, int(i[is_near].min() - reach_i)), min(self._width, int(i[is_near].max() + reach_i) + 1)
+        return (along_k, along_j, slice(start, stop)) if start < stop else None
 
-    def _reached_from(self, box: Box) -> Box:
-        """The source's voxels that can be nearest to one in the box."""
-        corners = box_grid(self._in_source, box).corners
-        margin = self._bend_reach / self._source.grid.spacing
-        low = np.clip(np.round(corners.min(0) - margin), 0, self._source.grid.size).astype(int)
-        high = np.clip(np.round(corners.max(0) + margin) + 1, 0, self._source.grid.size).astype(int)
-        return tuple(map(slice, low[::-1].tolist(), high[::-1].tolist()))
+    def _copied(self, box: Box) -> Patch | None:
+        inside = cut(self._frames.sector, box, self._offset)
+        if not (seen := bounding_box(inside)):
+            return None
+        box = _narrowed(box, seen[2])
+        scale = to_tensor(inside[..., seen[2], None].view(np.uint8), self._source.device)
+        return Patch(box, self._read(box, self._offset).movedim(0, -1), scale)
 
-    def _read(self, box: Box) -> Tensor:
-        values = self._frames.read(box)
+    def _interpolated(self, box: Box, table: SectorTable) -> Patch | None:
+        places = self._stretch(self._node_places, box)
+        nearest, is_within = nearest_voxels(places, self._source.grid.shape)
+        inside = self._sector.view(-1).index_select(0, nearest.flatten()).view_as(nearest).mul_(is_within)
+        if not (seen := bounding_box(to_array(inside.flatten(0, 1).amax(0)))):
+            return None
+        inside = inside[..., seen[0]]
+        sums, share = table.at(places[..., seen[0]].flatten(1))
+        scale = inside / share.view_as(inside).clamp_min(_LEAST_SHARE_OF_THE_NEAREST)
+        return Patch(_narrowed(box, seen[0]), sums.unflatten(0, inside.shape), scale[..., None])
+
+    def _read(self, box: Box, offset: tuple[int, ...] = (0, 0, 0)) -> Tensor:
+        values = self._frames.read(box, offset)
         return values if self._tone == SAME_TONE else values.mul_(self._tone.gain).add_(self._tone.offset)
+
+
+def _narrowed(box: Box, part: slice) -> Box:
+    """To that part of its lines."""
+    along_k, along_j, along_i = box
+    return along_k, along_j, slice(along_i.start + part.start, along_i.start + part.stop)
+
+
+def _sector_blocks(sector: Tensor, in_source: Grid, bend_reach: Floats) -> tuple[Floats, Floats]:
+    """In the target's indices: the centres (3, n) of blocks that hold the sector, and how far (3,) each may reach."""
+    spare = [-length % _BLOCK for length in sector.shape[::-1]]
+    filled = functional.pad(sector, (0, spare[0], 0, spare[1], 0, spare[2]))
+    for axis in range(3):
+        filled = filled.unflatten(axis, (-1, _BLOCK)).amax(axis + 1)
+    to_target = np.linalg.inv(in_source.index_to_world)
+    centres = to_array(filled.nonzero())[:, ::-1] * _BLOCK + (_BLOCK - 1) / 2
+    reach = abs(to_target[:3, :3]).sum(1) * _BLOCK / 2 + bend_reach + 1
+    return np.ascontiguousarray(transform_points(to_target, centres).T), reach
+
+
+def _node_spacing(mapping: ViewMapping, grid: Grid) -> float:
+    """Of the voxels whose places are worked out exactly. Those between are interpolated."""
+    return _BLOCK * grid.spacing.min() if mapping.bend is None else mapping.bend.grid.spacing.min() / _NODES_TO_A_SPAN
+
+
+def _bend_reach(mapping: ViewMapping, grid: Grid) -> Floats:
+    """In voxels of the grid, along each of its axes."""
+    if mapping.bend is None:
+        return np.zeros(3)
+    return abs(np.linalg.solve(grid.index_to_world[:3, :3], mapping.bend.coefficients.reshape(3, -1))).max(1)
 
 
 def places_in(moving: Grid, mapping: ViewMapping, grid: Grid, device: torch.device) -> Tensor:
@@ -140,17 +207,18 @@ def _precision(source: Source, for_bytes: bool) -> torch.dtype:
 
 def frame_groups(frame_count: int, bytes_each: float) -> list[slice]:
     """The frames, in groups that are carried together."""
-    group_count = min(frame_count, int(np.ceil(frame_count * bytes_each / _BYTES_AT_ONCE)) or 1)
-    ends = np.linspace(0, frame_count, group_count + 1).astype(int).tolist()
-    return [slice(*pair) for pair in itertools.pairwise(ends)]
+    return even_parts(frame_count, int(_BYTES_AT_ONCE / max(1, bytes_each)) or 1)
 
 
-def table_bytes(source: Source, for_bytes: bool = False) -> int:
+def table_bytes(source: Source, mapping: ViewMapping, for_bytes: bool = False) -> float:
     """About what a ``Carrier`` takes for each frame."""
-    return int(np.count_nonzero(source.sector)) * _precision(source, for_bytes).itemsize * 9 // 8
+    table = float(np.count_nonzero(source.sector)) * _TABLE_OVER_SECTOR * _precision(source, for_bytes).itemsize
+    return table + (source.frames[0].nbytes if mapping.motion else 0)
 
 
-def carry_frames(clip: Clip, mapping: ViewMapping, grid: Grid, interpolation: str = "linear") -> Iterator[NDArray[Any]]:
+def carry_frames(
+    clip: Clip | Source, mapping: ViewMapping, grid: Grid, interpolation: str = "linear"
+) -> Iterator[NDArray[Any]]:
     """The moving clip on ``grid`` in each fixed frame, in its own type. A frame with no partner is all padding.
 
     ``linear`` blends the paired frames, within the sector. ``nearest``, for labels, takes single voxels of the frame
@@ -159,7 +227,7 @@ def carry_frames(clip: Clip, mapping: ViewMapping, grid: Grid, interpolation: st
     if interpolation not in INTERPOLATIONS:
         raise InputError(f"The interpolation must be one of {', '.join(INTERPOLATIONS)}, not {interpolation!r}.")
     if interpolation == "linear":
-        return _linear_frames(Source.of(clip), mapping, grid)
+        return _linear_frames(clip if isinstance(clip, Source) else Source.of(clip), mapping, grid)
     carried = _nearest_frames(dict(enumerate(clip.frames)), clip.grid, mapping, grid)
     return (np.zeros(grid.shape, clip.frames.dtype) if frame is None else frame for frame in carried)
 
@@ -180,14 +248,14 @@ def resample_frames(clip: Clip, grid: Grid) -> Iterator[NDArray[Any]]:
 
 def _linear_frames(source: Source, mapping: ViewMapping, grid: Grid) -> Iterator[NDArray[Any]]:
     dtype, padding = source.frames.dtype, source.statistics.padding
-    for group in frame_groups(len(mapping.frame_pairing), table_bytes(source) + grid.size.prod() * dtype.itemsize):
+    for group in frame_groups(
+        len(mapping.frame_pairing), table_bytes(source, mapping) + grid.size.prod() * dtype.itemsize
+    ):
         carrier = Carrier(source, mapping, grid, group)
         frames = np.full((group.stop - group.start, *grid.shape), padding, dtype)
-        for box in tiles(grid, CPU):
-            if patch := carrier.patch(box):
-                tile = in_box(frames, box)
-                values = patch.values.new_full((tile[0].size, len(frames)), padding)
-                tile[:] = to_type(values.index_copy_(0, patch.voxels, patch.values), dtype).T.reshape(tile.shape)
+        for tile in tiles(grid, CPU):
+            if patch := carrier.patch(tile):
+                store(patch.values.masked_fill_(patch.scale == 0, padding), in_box(frames, patch.box))
         frames[~mapping.frame_pairing[group].any(1)] = padding
         yield from frames
 
@@ -211,9 +279,9 @@ def _nearest_frames(
         _, frame, moment = max(candidates, key=lambda candidate: candidate[0])
         volume = volumes[frame]
         if moment.fraction and moment.frame in mapping.motion:
-            steps = stretched(*paths_through(mapping.motion[moment.frame], moment.fraction, moving, CPU), indices)
+            steps = Paths(mapping.motion[moment.frame], moment.fraction, moving, CPU).steps(whole(moving))
             to_frame = -moment.fraction if frame == moment.frame else 1 - moment.fraction
-            volume = nearest_values(volume, all_points(indices, CPU)[:3] + to_frame * steps.flatten(1))
+            volume = nearest_values(volume, all_points(indices, CPU)[:3] + to_frame * steps)
             volume = volume.reshape(moving.shape)
         else:
             moment = Moment(frame, 0.0, moment.weight)

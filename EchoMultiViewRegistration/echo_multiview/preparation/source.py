@@ -17,6 +17,8 @@ from ..numerics.tensors import CPU, to_array, to_tensor
 from .sector import find_sector
 from .statistics import ClipStatistics, inspect_clip
 
+_ALL_SECTOR = 0.99  # of the box
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -34,8 +36,11 @@ class Source:
         has_echo = np.fmax.reduce(usable) > statistics.padding
         if frames.dtype.kind != "u" or statistics.padding > 0:
             has_echo |= np.fmin.reduce(usable) < statistics.padding
-        sector = find_sector(to_tensor(has_echo.view(np.uint8), device).bool())
-        return cls(frames, clip.grid, to_array(sector), statistics, device)
+        sector = to_array(find_sector(to_tensor(has_echo.view(np.uint8), device).bool()))
+        if np.count_nonzero(sector) > _ALL_SECTOR * sector.size:  # a crop, whose commonest grey is no padding
+            statistics = replace(statistics, padding=min(0.0, statistics.darkest))
+            sector[:] = True
+        return cls(frames, clip.grid, sector, statistics, device)
 
     def thinned(self, voxel: float) -> Source:
         """Every few voxels, so that they lie about that many millimetres apart."""

@@ -78,6 +78,7 @@ def fit_spline(
     settings: Settings,
     progress: Progress,
     resolutions: Sequence[Resolution] = COARSE_TO_SHARP,
+    may_fold: bool = False,
 ) -> Deformation:
     """Over the first term's overlap. ``pose`` takes the fixed images' space to the moving images'."""
     fixed = terms[0].fixed
@@ -106,7 +107,9 @@ def fit_spline(
             gradients, hessians = zip(*(misfit.derivatives(to_moving, bent) for misfit in misfits), strict=True)
             step = solver.newton_step(coefficients, reduce(torch.add, gradients), reduce(torch.add, hessians))
             coefficients = coefficients + step.clamp(-longest_step, longest_step)
-    return Deformation(to_array(without_folds(coefficients, lattice)).astype(np.float64), lattice)
+    if not may_fold:
+        coefficients = without_folds(coefficients, lattice)
+    return Deformation(to_array(coefficients).astype(np.float64), lattice)
 
 
 class _Misfit:

@@ -1,0 +1,83 @@
+"""What a caller asks of fusion: the options, and which views take part."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.assignment import Placed, assign_results
+from ..core.clip import Clip
+from ..core.errors import InputError
+from ..core.grid import MovingToFixed
+from ..core.limits import MOST_FRAMES
+from ..core.mapping import ViewMapping
+from ..core.result import Result
+from ..core.rhythm import Rhythm, blend_between_frames
+from ..core.settings import FUSION_MODES
+from ..core.timing import Timing
+
+_VOXEL_SIZES = (0.05, 10.0)  # mm
+
+
+def check_fusion_options(mode: str, bend: bool, beat_frames: int | None, voxel_size: float | None) -> None:
+    if mode not in FUSION_MODES:
+        raise InputError(f"The fusion mode must be one of {', '.join(FUSION_MODES)}, not {mode!r}.")
+    if bend not in (True, False):
+        raise InputError(f"bend must be True or False, not {bend!r}.")
+    if beat_frames is not None and not (isinstance(beat_frames, numbers.Integral) and 2 <= beat_frames <= MOST_FRAMES):
+        raise InputError(f"The frames to a beat must be a whole number from 2 to {MOST_FRAMES}, not {beat_frames!r}.")
+    smallest, largest = _VOXEL_SIZES
+    if voxel_size is not None and not (isinstance(voxel_size, numbers.Real) and smallest <= voxel_size <= largest):
+        raise InputError(f"The fused voxel size must be from {smallest} to {largest:g} mm, not {voxel_size!r}.")
+
+
+@dataclass(frozen=True)
+class Choice:
+    clips: list[Clip]  # the fixed one first
+    mappings: list[ViewMapping]  # the fixed view's own first
+    fixed_rhythm: Rhythm
+    left_out: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubtful: bool) -> Choice:
+    assigned = assign_results(views, results)
+    fixed = views[0]
+    clips, mappings, left_out, notes = [fixed], [], [], []
+    timing = Timing.one_beat(fixed.frame_positions)
+    for clip, placed in zip(views[1:], assigned, strict=True):
+        if isinstance(placed, Result):
+            timing = placed.fixed_timing
+            if not (placed.reliable or include_doubtful):
+                left_out.append(clip.name)
+                continue
+        mapping = placed.mapping(fixed.frame_positions, clip.frame_positions) if isinstance(placed, Result) else placed
+        if not mapping.frame_pairing.any():
+            left_out.append(clip.name)
+            notes.append(f"'{clip.name}' is left out: none of its frames shows a state that '{fixed.name}' does.")
+            continue
+        clips.append(clip)
+        mappings.append(mapping)
+    rhythm = next((each.fixed_rhythm for each in mappings if each.fixed_rhythm), _regular_rhythm(fixed, timing))
+    drift = mappings[0].fixed_drift if mappings else rhythm.drift
+    own = ViewMapping(
+        MovingToFixed(np.eye(4)), np.eye(len(fixed.frames)), drift, drift, fixed_rhythm=rhythm, moving_rhythm=rhythm
+    )
+    return Choice(clips, [own, *map(_between_frames, mappings)], rhythm, tuple(left_out), tuple(notes))
+
+
+def _between_frames(mapping: ViewMapping) -> ViewMapping:
+    """Registration pairs the nearest frames. Fusion wants the very moment, where the rhythms tell it."""
+    pairing = mapping.frame_pairing
+    if mapping.fixed_rhythm and mapping.moving_rhythm:
+        pairing = blend_between_frames(pairing, mapping.fixed_rhythm, mapping.moving_rhythm)
+    return replace(mapping, frame_pairing=pairing, bend=None, motion={})
+
+
+def _regular_rhythm(clip: Clip, timing: Timing) -> Rhythm:
+    """For a clip of which only the timing is known: its beats are taken to be alike."""
+    count = len(clip.frames)
+    return Rhythm(timing.phase(clip.frame_positions), np.zeros(count), np.zeros((count, 3)), beats=())
