@@ -73,12 +73,12 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "unwanted"),
     [
-        ("from echo_multiview.cli import build_parser; build_parser()", ["torch", "numpy", "tqdm"]),
+        ("from echo_multiview.cli.arguments import build_parser; build_parser()", ["torch", "numpy", "tqdm"]),
         (
             "from echo_multiview import register, fuse, simulation",
             ["SimpleITK", "pydicom", "matplotlib", "PIL"],
         ),
-        ("import echo_multiview.commands.reading", ["torch", "pydicom"]),
+        ("import echo_multiview.studies.reading", ["torch", "pydicom"]),
         ("import EchoMultiViewRegistrationLib", ["torch", "qt", "PySide6"]),
     ],
 )
