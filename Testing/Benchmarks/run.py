@@ -21,6 +21,7 @@ SECTIONS = {
     "accuracy": "bench_accuracy",
     "papers": "bench_accuracy",
     "same_view": "bench_accuracy",
+    "pairing": "bench_pairing",
     "timing": "bench_accuracy",
     "views": "bench_accuracy",
     "fusion": "bench_fusion",

@@ -11,7 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.grid import Floats
+from ..core.rhythm import END_SYSTOLE
 from ..core.timing import ROUNDING, Timing, frame_weights, whole_beats
+from .strokes import find_rhythm, unit_range
 
 HARMONICS = 2  # of the beat, in the motion features
 _SHORTEST_BEAT = 4  # frames
@@ -22,12 +24,15 @@ _CLOSE_TO_END_DIASTOLE = 0.12  # of the whole contraction
 _LEAST_RISE_BEFORE, _LEAST_RISE_AFTER = 0.4, 0.12
 _FRACTIONS_OF_A_FRAME = np.linspace(-0.7, 0.7, 71)  # tried around a whole lag
 _HARMONICS_IN_A_PERIOD_FIT = 4
+_MOST_UNEXPLAINED = 0.15  # of a curve's variance, by the harmonics of a regular beat
+_FEWEST_UNEVEN_BEATS = 1.2
+_USUAL_SYSTOLE = 0.38  # of a beat
 
 
 def find_timing(gram: Floats, brightness: Floats, positions: Floats) -> Timing:
     timing = Timing(_beat_length(gram, positions))
     first_beat = positions[positions < timing.beat_frames - ROUNDING]
-    curve = frame_weights(positions, timing, timing.phase(first_beat)) @ _contraction_curve(gram, brightness)
+    curve = frame_weights(positions, timing, timing.phase(first_beat)) @ contraction_curve(gram, brightness)
     # Scanners start a gated clip at end-diastole, so the first frame wins a close call.
     if curve[0] - curve.min() < _CLOSE_TO_END_DIASTOLE * np.ptp(curve):
         return timing
@@ -64,13 +69,39 @@ def _harmonics(phases: Floats, count: int) -> Floats:
     return np.stack([np.ones_like(phases), *waves], -1)
 
 
-def _contraction_curve(gram: Floats, brightness: Floats) -> Floats:
-    """The first principal component, at unit variance and signed to peak at end-systole."""
-    curve = np.linalg.eigh(gram)[1][:, -1] * np.sqrt(len(gram))
-    # In systole muscle takes the place of dark blood; and systole is the briefer extreme.
-    brightening = curve @ brightness / (np.linalg.norm(brightness) * np.sqrt(len(gram)) + 1e-30)
-    skewness = np.mean(curve**3)
-    return curve * np.copysign(1, brightening + skewness)
+def contraction_curve(gram: Floats, brightness: Floats) -> Floats:
+    """The frames' first principal component, signed to peak at end-systole."""
+    curve = np.linalg.eigh(gram)[1][:, -1]
+    return curve * np.copysign(1, systole_evidence(curve, brightness))
+
+
+def systole_evidence(curve: Floats, brightness: Floats) -> float:
+    """Positive if the curve peaks at end-systole: the briefer extreme, where muscle takes the place of dark blood."""
+    standard = (curve - curve.mean()) / (curve.std() + 1e-30)
+    brightening = standard @ brightness / (np.linalg.norm(brightness) * np.sqrt(len(curve)) + 1e-30)
+    skewness = np.mean(standard**3)
+    return float(brightening + skewness)
+
+
+def even_beats(gram: Floats, brightness: Floats, positions: Floats, timing: Timing) -> tuple[Floats, Timing] | None:
+    """If a clip has several beats that ``timing`` does not describe: frame positions at which they are all alike.
+
+    The curve is that of the first principal component of the changes from frame to frame. Breathing can outweigh
+    the beat in the frames themselves, but it is too slow to do so in their changes.
+    """
+    signal, changes = _without_noise(gram), np.diff(np.eye(len(gram)), axis=0)
+    curve = signal @ changes.T @ np.linalg.eigh(changes @ signal @ changes.T)[1][:, -1]
+    curve *= np.copysign(1, systole_evidence(curve, brightness))
+    waves = _harmonics(timing.phase(positions), HARMONICS)
+    unexplained = np.var(curve - waves @ np.linalg.lstsq(waves, curve, rcond=None)[0])
+    if unexplained <= _MOST_UNEXPLAINED * np.var(curve):
+        return None
+    phases = find_rhythm(unit_range(curve), positions, np.zeros((len(curve), 3))).phases
+    beats = np.unwrap(np.interp(phases, [0, END_SYSTOLE, 1], [0, _USUAL_SYSTOLE, 1]), period=1)
+    if beats[-1] - beats[0] < _FEWEST_UNEVEN_BEATS:
+        return None
+    beat_frames = float(positions[-1] / (beats[-1] - beats[0]))
+    return (beats - beats[0]) * beat_frames, Timing(beat_frames, float(-beats[0] % 1 * beat_frames))
 
 
 def _beat_length(gram: Floats, positions: Floats) -> float:

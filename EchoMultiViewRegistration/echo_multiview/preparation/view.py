@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from ..core.grid import Floats, Grid, Matrix, affine, nearest_orthogonal, transf
 from ..core.progress import Progress
 from ..core.timing import Timing
 from ..numerics.tensors import CPU, to_array
-from .beats import find_timing, harmonic_weights
+from .beats import even_beats, find_timing, harmonic_weights
 from .coarse_frames import CoarseFrames, reduce_clip
 from .drawings import Drawings
 from .features import FeatureStore
@@ -36,6 +37,7 @@ class View:
     statistics: ClipStatistics
     timing: Timing
     timing_is_given: bool
+    frame_positions: Floats  # on the clock of that timing; the clip's own, unless its beats have been evened out
     scale: float
     to_world: Matrix
     grid: Grid  # of the clip's own voxels
@@ -49,16 +51,20 @@ class View:
         return self.statistics.clip.name
 
     @property
-    def frame_positions(self) -> Floats:
-        return self.statistics.clip.frame_positions
-
-    @property
     def frame_count(self) -> int:
         return len(self.frames.values)
 
     @property
     def device(self) -> torch.device:
         return self.frames.values.device
+
+    @cached_property
+    def with_even_beats(self) -> View:
+        """Itself, or if its beats are unequal, the same view on a clock by which they are all alike."""
+        if self.timing_is_given or self.statistics.is_still:
+            return self
+        evened = even_beats(self.statistics.gram, self.statistics.brightness, self.frame_positions, self.timing)
+        return self if evened is None else replace(self, frame_positions=evened[0], timing=evened[1])
 
 
 def prepare_views(
@@ -100,6 +106,7 @@ def _prepare(
         statistics=statistics,
         timing=timing,
         timing_is_given=given_timing is not None,
+        frame_positions=clip.frame_positions,
         scale=scale,
         to_world=to_world,
         grid=clip.grid.moved(to_local),

@@ -45,6 +45,7 @@ class TimedPair(Pair):
 
     fixed_timing: Timing
     moving_timing: Timing
+    is_retimed: bool = False  # a view's beats have been evened out
 
     @classmethod
     def of(cls, fixed: View, moving: View) -> TimedPair:
@@ -52,6 +53,14 @@ class TimedPair(Pair):
 
     def later(self, beats: float) -> TimedPair:
         return replace(self, moving_timing=self.moving_timing.later(beats))
+
+    def with_even_beats(self) -> TimedPair | None:
+        """Another guess, if a clip's beats seem to be unequal."""
+        fixed, moving = self.fixed.with_even_beats, self.moving.with_even_beats
+        if fixed is self.fixed and moving is self.moving:
+            return None
+        fixed_timing = self.fixed_timing if fixed is self.fixed else fixed.timing
+        return TimedPair(fixed, moving, fixed_timing, moving.timing, is_retimed=True)
 
     @property
     def sides(self) -> tuple[tuple[View, Timing], tuple[View, Timing]]:
@@ -61,16 +70,20 @@ class TimedPair(Pair):
     def features(self) -> FeaturePair:
         """Of the motion or, if a view shows none, of one frame in each."""
         if self.is_still:
-            fixed, moving = (view.features.of_mixes(self._still_frame(view, timing)) for view, timing in self.sides)
-            return FeaturePair(fixed, moving)
+            fixed_frame, moving_frame = self.still_frames
+            return FeaturePair(self.fixed.features.of_mixes(fixed_frame), self.moving.features.of_mixes(moving_frame))
         fixed, moving = (
             view.features.of_mixes(harmonic_weights(view.frame_positions, view.timing)) for view, _ in self.sides
         )
         fixed_start, moving_start = (view.timing.phase(timing.end_diastole) for view, timing in self.sides)
         return FeaturePair(fixed, moving, float(moving_start - fixed_start))
 
+    @property
+    def still_frames(self) -> tuple[Floats, Floats]:
+        """For each view, weights (1, frames) on its frame at the phase that the still view's first frame shows."""
+        return self._still_frame(self.fixed, self.fixed_timing), self._still_frame(self.moving, self.moving_timing)
+
     def _still_frame(self, view: View, timing: Timing) -> Floats:
-        """(1, frames): the frame at the phase that the still view's first frame shows."""
         if view.statistics.is_frozen:  # so its mean is that frame, with less noise
             return np.full((1, view.frame_count), 1 / view.frame_count)
         fixed_has_a_choice = self.fixed.frame_count > 1 and not self.fixed.statistics.is_frozen

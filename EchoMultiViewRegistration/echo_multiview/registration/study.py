@@ -18,6 +18,7 @@ from .dice import dice_before_and_after, unused_mask_notes
 from .inputs import Inputs
 from .nonrigid import fit_deformations
 from .pair import Pair
+from .pairing.notes import pairing_notes
 from .pairing.paired_views import PairedViews
 from .pairing.pairing import pair_through
 from .placement import Placement, place_views
@@ -97,7 +98,7 @@ class _Study:
             fixed_timing=pair.pairing.fixed_timing,
             moving_timing=pair.pairing.moving_timing,
             placed_through=self.views[placement.anchor].name if placement.anchor else None,
-            notes=(*fixed_clip.notes, *moving_clip.notes, *unused_mask_notes(pair)),
+            notes=(*fixed_clip.notes, *moving_clip.notes, *pairing_notes(pair), *unused_mask_notes(pair)),
             before=before,
             start=start.to_fixed(start.pose),
             deformations=deformations,

@@ -31,6 +31,7 @@ class FramePairing:
     moving: Rhythm
     fixed_timing: Timing
     moving_timing: Timing
+    agreement: float | None = None  # the correlation of the paired frames' motion, if they were paired by it
 
     def smoothed(self) -> FramePairing:
         return replace(self, weights=blend_between_frames(self.weights, self.fixed, self.moving))

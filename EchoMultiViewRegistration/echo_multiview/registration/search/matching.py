@@ -69,11 +69,18 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
 
 
 def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
-    first, *others = (pair.later(offset) if offset else pair for offset in _offsets(pair))
+    first, *others = _with_offsets(pair)
     yield first, QUICK
+    if evened := pair.with_even_beats():
+        first, *others = _with_offsets(evened)
+        yield first, QUICK
     yield first, THOROUGH
     for other in others:
         yield other, QUICK
+
+
+def _with_offsets(pair: TimedPair) -> list[TimedPair]:
+    return [pair.later(offset) if offset else pair for offset in _offsets(pair)]
 
 
 def _offsets(pair: TimedPair) -> list[float]:
@@ -112,6 +119,7 @@ def _attempt(pair: TimedPair, effort: Effort, hint: FixedToMoving | None, progre
     paired = pair_frames(pair, descent.poses[0])
     if not paired.is_regular:
         descent = descend(paired.features.fine.fit, descent.poses, _MOST_FINE_STEPS, CONVERGED)
+        paired = pair_frames(pair, descent.poses[0])  # a better pose pairs better
     return Match(paired, descent, weigh_evidence(paired, descent.poses[0], rival, mirror))
 
 

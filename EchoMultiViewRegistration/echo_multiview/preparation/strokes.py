@@ -6,10 +6,10 @@ import itertools
 
 import numpy as np
 
-from ...core.grid import Floats
-from ...core.rhythm import END_SYSTOLE, Beat, Rhythm
+from ..core.grid import Floats
+from ..core.rhythm import END_SYSTOLE, Beat, Rhythm
 
-_WEAKEST_STROKE = 0.22  # of a usual contraction; less is noise, or the pause before the atria contract
+_WEAKEST_STROKE = 0.17  # of a usual contraction; less is noise, or the pause before the atria contract
 _CLOSE_CALL = 0.08  # scanners start a gated clip at end-diastole, so the first frame wins by this much
 _FULL = 0.2  # a clip that starts by emptying from at most this contraction starts at end-diastole
 
@@ -18,7 +18,7 @@ def find_rhythm(contraction: Floats, positions: Floats, drift: Floats) -> Rhythm
     """The phase runs evenly in time through each stroke, so every systole and diastole is stretched on its own."""
     frames = np.flatnonzero(~np.isnan(contraction))
     curve = contraction[frames]
-    turns = _turning_points(curve)
+    turns = turning_points(curve)
     phases = np.full(len(contraction), np.nan)
     if len(turns) < 2:
         phases[frames] = _phase_at(float(curve.mean()), is_emptying=True)
@@ -37,7 +37,11 @@ def find_rhythm(contraction: Floats, positions: Floats, drift: Floats) -> Rhythm
     return Rhythm(phases, contraction, drift, beats)
 
 
-def _turning_points(curve: Floats) -> list[int]:
+def unit_range(curve: Floats) -> Floats:
+    return (curve - curve.min()) / (np.ptp(curve) or 1)
+
+
+def turning_points(curve: Floats) -> list[int]:
     """Alternately the least and the most contraction, each a whole stroke from the next."""
     turns: list[int] = []
     lowest = highest = 0  # since the last turn

@@ -1,0 +1,93 @@
+"""How far the heart has contracted in each frame of two beating views, on one scale.
+
+With the motion of F and M frames at P common points as X (F, P) and Y (M, P), the similarity X Y' holds only what the
+views share: speckle, noise and clutter do not correlate between them. Its first singular vectors u and v pick out the
+beat. Each view is then measured against its own picture of that change, since against the other's an error of the pose
+would pass for contraction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...core.grid import Floats
+from ...preparation.beats import systole_evidence
+from ...preparation.strokes import turning_points, unit_range
+from ..pair import TimedPair
+
+_AT_AN_EXTREME = 0.1  # of the clip's range
+_GENTLE_STEP = 0.65  # of its largest step; a heart slows down before it turns
+_SMALLEST_RANGE = 0.25
+
+
+def shared_curves(pair: TimedPair, fixed_motion: Floats, moving_motion: Floats) -> tuple[Floats, Floats]:
+    """Each from 0, at the clip's fullest, to 1."""
+    left, _, right = np.linalg.svd(fixed_motion @ moving_motion.T, full_matrices=False)
+    curves = fixed_motion @ (left[:, 0] @ fixed_motion), moving_motion @ (right[0] @ moving_motion)
+    if pair.fixed.timing_is_given:
+        end_diastole = np.cos(2 * np.pi * pair.fixed_timing.phase(pair.fixed.frame_positions))
+        evidence = -curves[0] @ end_diastole
+    else:
+        views = pair.fixed, pair.moving
+        evidence = sum(
+            systole_evidence(curve, view.statistics.brightness) for curve, view in zip(curves, views, strict=True)
+        )
+    fixed, moving = (unit_range(np.copysign(1, evidence) * curve) for curve in curves)
+    return fixed, moving
+
+
+def change_with(curve: Floats, motion: Floats) -> Floats:
+    """(P,): how the picture changes as the curve rises. From frame to frame, a slow drift hardly shows in that."""
+    return np.diff(curve).astype(motion.dtype) @ np.diff(motion, axis=0)
+
+
+def levelled(curve: Floats) -> Floats:
+    """With every end-diastole at 0. What is left of a drift tilts the curve, whereas the heart fills alike."""
+    turns = turning_points(curve)
+    lows = [turn for turn, other in zip(turns, [*turns[1:], *turns[-2:-1]], strict=False) if curve[turn] < curve[other]]
+    lows = [turn for turn in lows if 0 < turn < len(curve) - 1]
+    return unit_range(curve - np.interp(np.arange(len(curve)), lows, curve[lows])) if len(lows) > 1 else curve
+
+
+def on_one_scale(curves: tuple[Floats, Floats], details: Callable[[], tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """A clip that stops short of end-diastole or end-systole spans less than the other.
+
+    How much less shows in how much its picture changes. That needs the frames' ``details`` (frames, points), which
+    are only made if a clip does stop short.
+    """
+    reached = [_extremes_reached(curve) for curve in curves]
+    if all(map(all, reached)):
+        return curves
+    changes = _relative_changes(curves, details())
+    whole = max((change for change, ends in zip(changes, reached, strict=True) if all(ends)), default=max(changes))
+    scaled = []
+    for curve, change, (has_diastole, has_systole) in zip(curves, changes, reached, strict=True):
+        span = 1.0 if has_diastole and has_systole else float(np.clip(change / whole, _SMALLEST_RANGE, 1))
+        lowest = 0.0 if has_diastole else 1 - span if has_systole else (1 - span) / 2
+        scaled.append(lowest + span * curve)
+    return scaled[0], scaled[1]
+
+
+def _extremes_reached(curve: Floats) -> tuple[bool, bool]:
+    """Whether the clip's least and most contraction are where the heart turns, and not just where the clip ends."""
+    last, steps = len(curve) - 1, abs(np.diff(curve))
+    turns = [turn for turn in turning_points(curve) if 0 < turn < last]
+    if steps[0] < _GENTLE_STEP * steps.max():
+        turns.append(0)
+    # A gentle end to filling is only the pause before the atria contract.
+    if steps[-1] < _GENTLE_STEP * steps.max() and curve[last] > 0.5:
+        turns.append(last)
+    return bool((curve[turns] < _AT_AN_EXTREME).any()), bool((curve[turns] > 1 - _AT_AN_EXTREME).any())
+
+
+def _relative_changes(curves: tuple[Floats, Floats], details: tuple[Floats, Floats]) -> list[float]:
+    """For each view: how much it changes from its fullest to its emptiest, over its contrast where both views move."""
+    centred = [curve - curve.mean() for curve in curves]
+    changes = [curve @ detail / (curve @ curve + 1e-20) for curve, detail in zip(centred, details, strict=True)]
+    weights = np.sqrt(abs(changes[0] * changes[1]))
+    return [
+        float(np.linalg.norm(change) / np.sqrt(np.mean(weights * np.square(detail)) + 1e-20)) + 1e-20
+        for change, detail in zip(changes, details, strict=True)
+    ]
