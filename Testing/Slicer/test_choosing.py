@@ -73,7 +73,8 @@ def test_a_sequence_that_is_filled_later_can_be_ticked(app, panel, views):
 def test_deleting_the_fixed_view_clears_that_choice(app, panel, views, by_the_user):
     if by_the_user:
         choose_views(panel, views[0], views[1])
-    _, moving = chosen(panel)
+    fixed, moving = chosen(panel)
+    assert (fixed, moving[0]) == (views[0], views[1])
     app.scene.RemoveNode(views[0])
     assert chosen(panel) == (None, moving)
     assert not panel.register_button.enabled

@@ -9,6 +9,7 @@ import pytest
 import slicer
 import vtk
 from scene_tools import (
+    FLIP,
     browser_of,
     choose,
     choose_views,
@@ -78,12 +79,12 @@ def test_a_view_follows_one_that_is_hardened_even_with_a_bspline(app, logic, stu
     fixed, moving, _ = stills
     node = logic.register(fixed, moving, nonrigid="end-diastole")
     logic.accept(node)
-    put_under(fixed, ELSEWHERE)
     before, after = [0.0] * 3, [0.0] * 3
     moving.TransformPointToWorld((-80, -60, 70), before)
+    put_under(fixed, ELSEWHERE)
     fixed.HardenTransform()
     moving.TransformPointToWorld((-80, -60, 70), after)
-    np.testing.assert_allclose(after, before, atol=0.01)
+    np.testing.assert_allclose([*after, 1], FLIP @ ELSEWHERE @ FLIP @ [*before, 1], atol=0.01)
     assert states(app.scene)[0][1] == "yes"
 
 
