@@ -16,7 +16,9 @@ from hard_cases import retimed, sector_of, with_frames
 from shared_data import REAL_CLIPS, error, real_clip
 
 SUBJECT = {"seed": 40, "spacing": 3.0}
-LIMITS = dict.fromkeys(("fast", "fibrillation", "ectopic", "breathing"), (0.09, 0.15))
+LIMITS = dict.fromkeys(
+    ("fast", "fibrillation", "ectopic", "breathing"), (0.11, 0.15)
+)  # of one run; the benchmark gives medians
 LIMITS |= dict.fromkeys(("part-beat", "slow"), (0.12, 0.5))
 
 

@@ -9,6 +9,7 @@ would pass for contraction.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ..pair import TimedPair
 
 _AT_AN_EXTREME = 0.1  # of the clip's range
 _GENTLE_STEP = 0.65  # of its largest step; a heart slows down before it turns
-_SMALLEST_RANGE = 0.25
+_SPANS = np.linspace(0.25, 1, 16)  # of a whole contraction, that a part of a beat may have
 
 
 def shared_curves(pair: TimedPair, fixed_motion: Floats, moving_motion: Floats) -> tuple[Floats, Floats]:
@@ -60,14 +61,15 @@ def on_one_scale(curves: tuple[Floats, Floats], details: Callable[[], tuple[Floa
     reached = [_extremes_reached(curve) for curve in curves]
     if all(map(all, reached)):
         return curves
-    changes = _relative_changes(curves, details())
-    whole = max((change for change, ends in zip(changes, reached, strict=True) if all(ends)), default=max(changes))
-    scaled = []
-    for curve, change, (has_diastole, has_systole) in zip(curves, changes, reached, strict=True):
-        span = 1.0 if has_diastole and has_systole else float(np.clip(change / whole, _SMALLEST_RANGE, 1))
-        lowest = 0.0 if has_diastole else 1 - span if has_systole else (1 - span) / 2
-        scaled.append(lowest + span * curve)
-    return scaled[0], scaled[1]
+    chords = _chords(curves, details())
+    fuller = max((0, 1), key=lambda side: (all(reached[side]), chords[side](0.0, 1.0)))
+    shorter = 1 - fuller
+    has_diastole, has_systole = reached[shorter]
+    lowest = np.zeros_like(_SPANS) if has_diastole else (1 - _SPANS) / (1 if has_systole else 2)
+    candidates = [chords[fuller](low, low + span) for low, span in zip(lowest, _SPANS, strict=True)]
+    best = abs(np.subtract(candidates, chords[shorter](0.0, 1.0))).argmin()
+    scaled = lowest[best] + _SPANS[best] * curves[shorter]
+    return (curves[0], scaled) if shorter else (scaled, curves[1])
 
 
 def _extremes_reached(curve: Floats) -> tuple[bool, bool]:
@@ -82,12 +84,17 @@ def _extremes_reached(curve: Floats) -> tuple[bool, bool]:
     return bool((curve[turns] < _AT_AN_EXTREME).any()), bool((curve[turns] > 1 - _AT_AN_EXTREME).any())
 
 
-def _relative_changes(curves: tuple[Floats, Floats], details: tuple[Floats, Floats]) -> list[float]:
-    """For each view: how much it changes from its fullest to its emptiest, over its contrast where both views move."""
-    centred = [curve - curve.mean() for curve in curves]
-    changes = [curve @ detail / (curve @ curve + 1e-20) for curve, detail in zip(centred, details, strict=True)]
-    weights = np.sqrt(abs(changes[0] * changes[1]))
-    return [
-        float(np.linalg.norm(change) / np.sqrt(np.mean(weights * np.square(detail)) + 1e-20)) + 1e-20
-        for change, detail in zip(changes, details, strict=True)
-    ]
+def _chords(curves: tuple[Floats, Floats], details: tuple[Floats, Floats]) -> list[Callable[[float, float], float]]:
+    """For each view: how much its picture changes between two values of its curve, over its contrast."""
+    fits = [np.linalg.pinv(np.vander(curve, 3)) for curve in curves]  # (3, frames): a parabola at each point
+    parabolas = [fit @ detail for fit, detail in zip(fits, details, strict=True)]
+    weights = np.sqrt(abs(parabolas[0][:2].sum(0) * parabolas[1][:2].sum(0)))  # where both views change
+
+    def chord(side: int, low: float, high: float) -> float:
+        detail, ends = details[side], np.diff(np.vander([low, high], 3), axis=0)[0]
+        residuals = detail - np.vander(curves[side], 3) @ parabolas[side]
+        noise = np.square(residuals).sum() / max(1, len(detail) - 3) * np.square(ends @ fits[side]).sum()
+        change = max(np.square(ends @ parabolas[side]).sum() - noise, 0)
+        return float(np.sqrt(change / (np.mean(weights * np.square(detail)) + 1e-20)))
+
+    return [partial(chord, side) for side in (0, 1)]

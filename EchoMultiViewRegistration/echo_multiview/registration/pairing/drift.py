@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ...core.grid import Floats
 from ...core.rhythm import Rhythm
 
-_SHORTEST_BREATH = 2.0  # beats
+_SHORTEST_BREATH = 1.4  # beats
 _RESTRAINT = 0.15  # of a clip of one beat, beside a pair's weight of 1; it falls with the square of the beats
 _LEAST_CURVATURE = 0.15  # of the mean square slope; a flat wall says nothing about sliding along it
 
