@@ -12,11 +12,14 @@ from numpy.typing import ArrayLike
 from ..core.clip import Clip, Mask, as_clips
 from ..core.errors import InputError
 from ..core.grid import MovingToFixed, rigid
+from ..core.kinds import KINDS
+from ..core.landmarks import Landmarks
 from ..core.limits import check_view_count
 from ..core.result import Result
 from ..core.timing import Timing
 
 StartChoice = str | Result | ArrayLike
+LandmarkChoice = tuple[ArrayLike | None, ArrayLike | None] | None
 TimingChoice = Timing | Sequence[float] | None
 
 
@@ -27,7 +30,9 @@ class Inputs:
     clips: list[Clip]
     masks: list[Mask | None]
     timings: list[Timing | None]
-    starts: list[MovingToFixed | None]  # None to search
+    kinds: list[str | None]  # None to find it from the data
+    landmarks: list[Landmarks | None]
+    starts: list[MovingToFixed | None]  # None to search; with landmarks, their pose
 
 
 def check_inputs(
@@ -35,6 +40,8 @@ def check_inputs(
     start: StartChoice | Sequence[StartChoice],
     masks: Sequence[Mask | None] | None,
     timings: Sequence[TimingChoice] | None,
+    kinds: Sequence[str | None] | None,
+    landmarks: Sequence[LandmarkChoice] | None,
 ) -> Inputs:
     clips = as_clips(views)
     count = len(clips)
@@ -46,11 +53,15 @@ def check_inputs(
             raise InputError(
                 f"Of '{clips[0].name}' and '{clip.name}', one is 2D and the other 3D, so they cannot be aligned."
             )
+    given = zip(clips[1:], _one_for_each(landmarks, "pairs of landmarks", count, count - 1), strict=True)
+    marked = [_as_landmarks(points, clips[0], clip) for clip, points in given]
     return Inputs(
         clips=clips,
         masks=[*map(_as_mask, _one_for_each(masks, "masks", count, count), clips)],
         timings=[*map(_as_timing, _one_for_each(timings, "timings", count, count))],
-        starts=[None, *map(_as_start, starts)],
+        kinds=[*map(_as_kind, _one_for_each(kinds, "kinds", count, count))],
+        landmarks=[None, *marked],
+        starts=[None, *map(_as_start, starts, marked)],
     )
 
 
@@ -90,7 +101,25 @@ def _as_timing(timing: TimingChoice) -> Timing | None:
     )
 
 
-def _as_start(start: StartChoice) -> MovingToFixed | None:
+def _as_kind(kind: str | None) -> str | None:
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"A clip's kind must be one of {', '.join(KINDS)}, not {kind!r}.")
+    return kind
+
+
+def _as_landmarks(points: LandmarkChoice, fixed: Clip, moving: Clip) -> Landmarks | None:
+    if points is None:
+        return None
+    if not isinstance(points, list | tuple) or len(points) != 2:
+        raise InputError(f"The landmarks for '{moving.name}' must be a pair: the fixed view's points, and its own.")
+    return None if points[0] is None and points[1] is None else Landmarks.between(fixed, moving, *points)
+
+
+def _as_start(start: StartChoice, landmarks: Landmarks | None) -> MovingToFixed | None:
+    if landmarks is not None:
+        if not isinstance(start, str) or start != "search":
+            raise InputError("Landmarks give the start, so no other start can be given with them.")
+        return landmarks.pose
     if isinstance(start, Result):
         return start.moving_to_fixed
     if not isinstance(start, str):
