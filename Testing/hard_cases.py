@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from echo_multiview.core.grid import affine, transform_points
+from echo_multiview.core.grid import Grid, affine, transform_points
+from echo_multiview.core.poses import from_euler
+from echo_multiview.preparation.carrying import resample_frames
+from echo_multiview.simulation import SimulatedView
 from echo_multiview.simulation.reposing import cut, heights
 
 
@@ -19,15 +22,8 @@ def sector_of(view):
 
 def with_overlap(fixed, moving, overlap, random):
     """Both views cut back, across the heart, until they share that much of the smaller one; or less than nothing."""
-    to_fixed = moving.true_pose(fixed)
-    normal = random.normal(size=3)
-    normal /= np.linalg.norm(normal)
-    grids = fixed.clip.grid, moving.clip.grid.moved(to_fixed)
-    sectors = sector_of(fixed), sector_of(moving)
-    fixed_heights, moving_heights = (heights(grid, normal)[sector] for grid, sector in zip(grids, sectors, strict=True))
-    to_moving_index = np.linalg.inv(grids[1].index_to_world) @ grids[0].index_to_world
-    indices = transform_points(to_moving_index, np.argwhere(sectors[0])[:, ::-1])
-    shared = fixed_heights[ndimage.map_coordinates(sectors[1], indices.T[::-1], order=0)]
+    normal = _direction(random)
+    fixed_heights, moving_heights, shared = _heights(fixed, moving, normal)
     middle = np.median(shared)
 
     def achieved(half):
@@ -35,8 +31,76 @@ def with_overlap(fixed, moving, overlap, random):
         return (abs(shared - middle) <= half).sum() / smaller
 
     half = min(np.arange(0, 120, 0.5), key=lambda half: abs(achieved(half) - overlap)) if overlap > 0 else -3.0
-    moved = cut(moving.clip.moved(to_fixed), -normal, half - middle)
+    return _cut_back(fixed, moving, normal, middle, half)
+
+
+def with_slab(fixed, moving, thickness, random):
+    """Both views cut back, across the heart, to a common slab of that many millimetres."""
+    normal = _direction(random)
+    *_, shared = _heights(fixed, moving, normal)
+    return _cut_back(fixed, moving, normal, np.median(shared), thickness / 2)
+
+
+def _direction(random):
+    vector = random.normal(size=3)
+    return vector / np.linalg.norm(vector)
+
+
+def _heights(fixed, moving, normal):
+    """Along the normal: of the fixed sector's voxels, of the moving one's, and of those that both see."""
+    grids = fixed.clip.grid, moving.clip.grid.moved(moving.true_pose(fixed))
+    sectors = sector_of(fixed), sector_of(moving)
+    fixed_heights, moving_heights = (heights(grid, normal)[sector] for grid, sector in zip(grids, sectors, strict=True))
+    to_moving_index = np.linalg.inv(grids[1].index_to_world) @ grids[0].index_to_world
+    indices = transform_points(to_moving_index, np.argwhere(sectors[0])[:, ::-1])
+    return fixed_heights, moving_heights, fixed_heights[ndimage.map_coordinates(sectors[1], indices.T[::-1], order=0)]
+
+
+def _cut_back(fixed, moving, normal, middle, half):
+    moved = cut(moving.clip.moved(moving.true_pose(fixed)), -normal, half - middle)
     return with_frames(fixed, cut(fixed.clip, normal, middle + half).frames), with_frames(moving, moved.frames)
+
+
+def one_frame(view, frame=0):
+    return with_frames(view, view.clip.frames[[frame]])
+
+
+def cropped(view, share, random):
+    """A box around some point near the sector's middle, whose sides are that share of the sector's."""
+    voxels = np.argwhere(sector_of(view))
+    sides = np.maximum(np.round(share * np.ptp(voxels, axis=0)), 1).astype(int)
+    middle = voxels.mean(0) + random.uniform(-0.6, 0.6, 3) * voxels.std(0)
+    k, j, i = first = np.round(middle - sides / 2).clip(0).astype(int)
+    frames = view.clip.frames[:, k : k + sides[0], j : j + sides[1], i : i + sides[2]]
+    grid = view.clip.grid.part(first[::-1], 1, frames.shape[1:])
+    return replace(view, clip=replace(view.clip, frames=frames.copy(), grid=grid))
+
+
+def long_axis_plane(view, random):
+    """A 2D grid through the sector's middle, along the grid's k axis and at any bearing about it."""
+    grid = view.clip.grid
+    middle = transform_points(grid.index_to_world, np.argwhere(sector_of(view)).mean(0)[::-1])
+    bearing = random.uniform(0, 2 * np.pi)
+    across, down = grid.direction @ [np.cos(bearing), np.sin(bearing), 0], grid.direction[:, 2]
+    step = min(grid.spacing.min(), 2.0)
+    side = round((grid.size * grid.spacing).max() / step)
+    axes = np.stack([across, down, np.cross(across, down)], 1)
+    return Grid.from_geometry((1, side, side), step, middle - (across + down) * step * side / 2, axes)
+
+
+def as_plane(view, plane, random):
+    """The 2D cine that the view shows on that grid, under a header that is turned and shifted within the plane."""
+    frames = np.stack([*resample_frames(view.clip, plane)])
+    pose = from_euler(random.uniform(-1, 1, 6) * (0, 0, 180, 20, 20, 0))
+    header = Grid.from_geometry(plane.shape, plane.spacing).moved(pose)
+    to_heart = view.to_heart @ plane.index_to_world @ np.linalg.inv(header.index_to_world)
+    return SimulatedView(replace(view.clip, frames=frames, grid=header), None, to_heart)
+
+
+def planes(fixed, moving, random):
+    """The same plane of the heart, as each view shows it."""
+    plane = long_axis_plane(fixed, random)
+    return as_plane(fixed, plane, random), as_plane(moving, plane.moved(fixed.true_pose(moving)), random)
 
 
 def noisy(view, level, random):

@@ -11,7 +11,7 @@ S shifts along each axis and C channels, that is O(N (b^3 C + b S^3)).
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -44,10 +44,14 @@ class Effort:
     shifts: int  # along each axis
     candidates: int
     overlap_power: float  # correlations are divided by the overlap to this power, to let a small one win
+    finalist_points: int = 1500
+    overlap_range: tuple[float, float] | None = None  # of the smaller sector; other shifts are passed over
 
 
 QUICK = Effort(rotations=500, box=192, band=6, shifts=16, candidates=24, overlap_power=0)
 THOROUGH = Effort(rotations=1500, box=230, band=8, shifts=22, candidates=200, overlap_power=0.7)
+# A slab holds little coarse detail and few of a view's points, and any loose fit of the whole heart outscores it.
+THIN = replace(THOROUGH, band=11, shifts=28, finalist_points=5000, overlap_range=(0.1, 0.42))
 
 
 class FourierSearch:
@@ -62,6 +66,8 @@ class FourierSearch:
         fixed_sector, moving_sector = fixed_cube[:, -1:], moving_cube[:, -1:]
         self._features = _Spectra(plan, fixed_cube[:, :-1] * fixed_sector, moving_cube[:, :-1] * moving_sector)
         self._sectors = _Spectra(plan, fixed_sector, moving_sector) if effort.overlap_power else None
+        # What correlating the sectors gives if the smaller lies within the other: the inverse transform is unscaled.
+        self._whole_overlap = len(plan.cube.T) * torch.minimum(fixed_sector.sum(), moving_sector.sum())
 
     def candidates(self) -> FixedToMoving:
         """The most promising poses, and then a few that mirror."""
@@ -81,6 +87,9 @@ class FourierSearch:
         if self._sectors is None:
             return correlation
         overlap = self._sectors.correlate(turned).clamp_(min=0)
+        if self._effort.overlap_range:
+            least, most = (share * self._whole_overlap for share in self._effort.overlap_range)
+            correlation *= (overlap > least) & (overlap < most)
         overlap += _OVERLAP_FLOOR * overlap.amax(0) + 1e-9
         return correlation * overlap.log_().mul_(-self._effort.overlap_power).exp_()
 
