@@ -1,8 +1,7 @@
 """The two sets of pairs for the verdict: one to fit it on, and one of other subjects to test it on."""
 
-import itertools
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,6 +22,7 @@ SOURCES = {
     "spine": ("../formats/plus/SpinePhantomFreehandReconstructed.mha",),
     "itksnap": ("itksnap-tee/img4d_11f.nii.gz", "itksnap-tee/ultrasound_img4d.nii.gz"),
 }
+_OTHER_METHODS = ("pca", "particle-filter", "ssd", "phase")
 _CINE = "pydicom-us-cine/examples_ybr_color.dcm"
 _CROPPED, _ZOOMED = 0.65, 0.42  # of the sector's sides
 
@@ -33,6 +33,7 @@ class Case:
     fixed: SimulatedView
     moving: SimulatedView
     is_possible: bool = True  # or else no rigid pose is right
+    method: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ def _one_subject(views, strangers, random):
         yield Case("other slabs", *map(hard.one_frame, slab))
         yield from _spoilt(fixed, moving, random)
     fixed, moving = _some(pairs, 1, random)[0]
+    yield Case("other methods", fixed, moving, method=str(random.choice(_OTHER_METHODS)))
     yield Case("added noise", fixed, hard.noisy(moving, random.uniform(20, 120), random))
     yield Case("a frozen clip", fixed, hard.frozen(moving, random))
     yield Case("other slabs", *hard.with_slab(fixed, moving, random.uniform(4, 14), random))
@@ -161,7 +163,9 @@ def _real(name, sources, random):
         yield Case("real, unrelated: planes", plane, _cine(), False)
     for other in sources:
         if other != name:
-            yield from _unrelated("real, unrelated", _centred(view), _centred(_some(real_views(other), 1, random)[0]), random)
+            yield from _unrelated(
+                "real, unrelated", _centred(view), _centred(_some(real_views(other), 1, random)[0]), random
+            )
 
 
 @cache

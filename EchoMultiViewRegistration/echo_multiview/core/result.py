@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from .deformation import Deformation
+from .evidence import Evidence
 from .grid import Floats, Matrix, MovingToFixed, transform_points
 from .identity import ViewIdentity
 from .mapping import ViewMapping
 from .rhythm import Rhythm
 from .settings import Settings
 from .timing import Timing, pair_by_timing
+
+Stop = Literal["converged", "out of steps", "at a limit", "completed", "not run"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,9 @@ class Result:
     frame_pairing: Floats | None = None  # (fixed frames, moving frames); a row sums to 1, or is empty
     fixed_rhythm: Rhythm | None = None
     moving_rhythm: Rhythm | None = None
-    uncertainty_mm: float | None = None
+    uncertainty_mm: float | None = None  # the TRE is below this in at least 9 of 10 reliable results
+    evidence: Evidence | None = None
+    stopped: Stop | None = None  # why the optimiser did
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import __version__
 from ..core.errors import InputError
+from ..core.evidence import Evidence
 from ..core.grid import Floats, Grid, MovingToFixed
 from ..core.identity import ViewIdentity
 from ..core.result import Dice, Result
@@ -76,6 +77,8 @@ def _encode_view(result: Result) -> Record:
         "reliable": result.reliable,
         "reason": result.reason,
         "uncertainty_mm": result.uncertainty_mm,
+        "evidence": result.evidence and asdict(result.evidence),
+        "stopped": result.stopped,
         "scores": {
             "metric": result.metric,
             "higher_is_better": result.higher_is_better,
@@ -112,6 +115,8 @@ def _decode_view(view: Record, fixed: Record) -> Result:
         reliable=view["reliable"] is True,
         reason=view["reason"],
         uncertainty_mm=view.get("uncertainty_mm"),
+        evidence=Evidence(**view["evidence"]) if view.get("evidence") else None,
+        stopped=view.get("stopped"),
         metric=scores["metric"],
         higher_is_better=scores["higher_is_better"],
         score_before=scores["before"],

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.grid import Floats
 from ..core.poses import FixedToMoving, Twists, from_twists, twist_size
+from ..core.result import Stop
 
 CONVERGED = 0.03  # mm
 _DAMPING = 1e-3  # keeps a direction that no point constrains, as in a 2D clip, from moving
@@ -35,7 +36,7 @@ Linearised = TypeVar("Linearised", bound=Linearisation)
 class Descent(Generic[Linearised]):
     path: list[FixedToMoving]  # the start, then the poses after each step
     fits: list[Linearised]  # from which each step was taken
-    has_converged: bool  # or else it ran out of steps
+    stopped: Stop
 
     @property
     def poses(self) -> FixedToMoving:
@@ -52,8 +53,8 @@ def descend(
         step = fits[-1].step
         path.append(path[-1] @ from_twists(step))
         if twist_size(step) < converged:
-            return Descent(path, fits, has_converged=True)
-    return Descent(path, fits, has_converged=False)
+            return Descent(path, fits, "converged")
+    return Descent(path, fits, "out of steps")
 
 
 def solve_normal_equations(hessian: Floats, gradient: Floats) -> Floats:

@@ -20,11 +20,10 @@ from .nonrigid import fit_deformations
 from .pair import Pair
 from .pairing.notes import pairing_notes
 from .pairing.paired_views import PairedViews
-from .pairing.pairing import pair_through
-from .placement import Placement, place_views
+from .placement import Placement, paired_with_fixed, place_views
 from .refinement import refine_pose
 from .start import Start, choose_start
-from .verdict.rule import judge
+from .verdict.judgement import Finding, judge
 
 # Shares of the progress bar.
 _PREPARED, _SEARCHED_BY_AUTO, _SEARCHED_OTHERWISE = 0.1, 0.9, 0.3
@@ -72,9 +71,10 @@ class _Study:
         history = tuple(map(start.to_fixed, rigid.path))
 
         # From here on all is against the fixed view, even if the view was refined against a neighbour.
-        pair = self._interpolated(self._paired_with_fixed(number))
+        pair = self._interpolated(paired_with_fixed(self.placements, number))
         pose, before = pair.to_local(history[-1]), start.to_fixed(start.before)
-        reliable, reason = judge(placement.match.evidence, pair, pose, placement.pose, placement.blames_fixed)
+        found = Finding(placement.pose, placement.match.evidence, placement.uncertainty_mm, placement.blames_fixed)
+        verdict = judge(found, pair, pose)
         bending = progress.part(rigid_share, 1, f"Bending {pair.moving.name}")
         deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
 
@@ -83,8 +83,11 @@ class _Study:
             fixed_view=ViewIdentity.of(fixed_clip),
             moving_view=ViewIdentity.of(moving_clip),
             moving_to_fixed=history[-1],
-            reliable=reliable,
-            reason=reason,
+            reliable=verdict.reliable,
+            reason=verdict.reason,
+            uncertainty_mm=verdict.uncertainty_mm,
+            evidence=found.evidence,
+            stopped=rigid.stopped,
             metric=rigid.settings.metric_name(),
             higher_is_better=rigid.higher_is_better,
             score_before=rigid.score_before,
@@ -98,7 +101,7 @@ class _Study:
             fixed_timing=pair.pairing.fixed_timing,
             moving_timing=pair.pairing.moving_timing,
             placed_through=self.views[placement.anchor].name if placement.anchor else None,
-            notes=(*fixed_clip.notes, *moving_clip.notes, *pairing_notes(pair), *unused_mask_notes(pair)),
+            notes=(*fixed_clip.notes, *moving_clip.notes, *pairing_notes(pair), *unused_mask_notes(pair), *rigid.notes),
             before=before,
             start=start.to_fixed(start.pose),
             deformations=deformations,
@@ -120,12 +123,6 @@ class _Study:
         else:  # its own start has led it astray, which must not lead this view astray too
             anchor_to_fixed = Pair(self.views[0], self.views[anchor]).to_headers(anchor_pose)
         return choose_start(self.inputs.starts[number], placement, anchor_pose, anchor_to_fixed, self.settings)
-
-    def _paired_with_fixed(self, number: int) -> PairedViews:
-        placement = self.placements[number]
-        if not placement.anchor:
-            return placement.match.pair
-        return pair_through(self._paired_with_fixed(placement.anchor), placement.match.pair)
 
     def _interpolated(self, pair: PairedViews) -> PairedViews:
         return replace(pair, pairing=pair.pairing.smoothed()) if self.settings.time_interpolation == "smooth" else pair

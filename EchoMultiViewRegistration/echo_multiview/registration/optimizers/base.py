@@ -11,11 +11,13 @@ import numpy as np
 from ...core.grid import Floats
 from ...core.poses import FixedToMoving, from_euler
 from ...core.progress import Progress
+from ...core.result import Stop
 from ...core.settings import Settings
 
 _LEAST_CURVATURE = 0.05  # of the largest
 _LONGEST_STEP = 2  # precisions
 _LINE_SEARCH = (0, 0.25, 0.5, 1)
+_AT_A_LIMIT = 0.97  # of it
 
 
 class Objective(ABC):
@@ -71,11 +73,17 @@ class Problem:
     def costs(self, parameters: Floats, precision: float) -> Floats:
         return self.objective.costs(self.poses(parameters), precision)
 
+    def bounded_stop(self, parameters: Floats) -> Stop:
+        """For an optimiser that runs a set number of iterations within the limits."""
+        return "at a limit" if (abs(parameters) > _AT_A_LIMIT * self.limits).any() else "completed"
 
-Path = list[FixedToMoving]
-"""The estimate after each iteration. The last is the answer."""
+
+@dataclass(frozen=True)
+class Run:
+    path: list[FixedToMoving]  # the estimate after each iteration; the last is the answer
+    stopped: Stop
 
 
-def stay(problem: Problem) -> Path:
+def stay(problem: Problem) -> Run:
     """No registration."""
-    return [problem.start]
+    return Run([problem.start], "not run")

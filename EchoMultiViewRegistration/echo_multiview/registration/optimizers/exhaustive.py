@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.grid import Floats
 from ...core.progress import Progress
-from .base import Path, Problem
+from .base import Problem, Run
 
 _POSES_BETWEEN_REPORTS = 729
 _FIRST_GRID_SHARE = 0.7  # of the progress bar
@@ -15,7 +15,7 @@ _FINER_GRID_POINTS, _SHRINKAGE = 3, 0.6
 _FIRST_PRECISION, _FINER_PRECISION = 4.0, 1.0  # mm
 
 
-def optimize(problem: Problem) -> Path:
+def optimize(problem: Problem) -> Run:
     limits, settings = problem.limits * problem.free, problem.settings
     best = _best_on_grid(
         problem, np.zeros(6), limits, settings.grid_points, problem.progress.part(0, _FIRST_GRID_SHARE)
@@ -26,7 +26,7 @@ def optimize(problem: Problem) -> Path:
         progress = problem.progress.part(_FIRST_GRID_SHARE, 1).item(level, settings.grid_refinements)
         best = _best_on_grid(problem, best, reach * _SHRINKAGE**level, _FINER_GRID_POINTS, progress)
         path.append(problem.poses(best))
-    return path
+    return Run(path, problem.bounded_stop(best))
 
 
 def _best_on_grid(problem: Problem, centre: Floats, reach: Floats, count: int, progress: Progress) -> Floats:

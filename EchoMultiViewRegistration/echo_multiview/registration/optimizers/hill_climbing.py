@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import Path, Problem
+from .base import Problem, Run
 
 _STEPS = 4.0 / 2.0 ** np.arange(10)  # mm and degrees
 _MOST_MOVES_AT_ONE_STEP = 60
 _FINE_STEP, _FLAT = 0.1, 1e-3  # below that step, costs that differ by under that share end the climb
 
 
-def optimize(problem: Problem) -> Path:
+def optimize(problem: Problem) -> Run:
     axes = np.eye(6)[problem.free > 0]
     moves = np.concatenate([np.zeros((1, 6)), axes, -axes])
     parameters, path = np.zeros(6), []
@@ -29,4 +29,4 @@ def optimize(problem: Problem) -> Path:
                 break
         if step < _FINE_STEP and not costs.max() > costs.min() + _FLAT * abs(costs.min()):
             break
-    return path
+    return Run(path, "converged" if costs.argmin() == 0 else "out of steps")

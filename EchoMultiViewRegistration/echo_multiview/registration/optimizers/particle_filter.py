@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.grid import Floats
-from .base import Path, Problem
+from .base import Problem, Run
 
 _FIRST_SPREAD = 0.4  # of the limits
 _FIRST_PRECISION, _LAST_PRECISION = 0.16, 0.25  # of the widest limit; mm
@@ -22,7 +22,7 @@ _INVERSE_TEMPERATURES = np.geomspace(0.1, 1000, 40)  # over the mean excess of c
 _CLUSTER_RADIUS = 5  # precisions
 
 
-def optimize(problem: Problem) -> Path:
+def optimize(problem: Problem) -> Run:
     settings, limits = problem.settings, problem.limits * problem.free
     random = np.random.default_rng(settings.seed)
     precisions = np.geomspace(
@@ -43,7 +43,7 @@ def optimize(problem: Problem) -> Path:
         estimate = _estimate(particles, weights, precision)
         path.append(problem.poses(estimate))
         particles = particles[_resample(weights, count, random)]
-    return path
+    return Run(path, problem.bounded_stop(estimate))
 
 
 def _likelihoods(costs: Floats) -> Floats:

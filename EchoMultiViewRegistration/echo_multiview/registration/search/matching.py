@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.evidence import Evidence
 from ...core.grid import Floats
 from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ...core.progress import Progress
 from ...core.timing import beats_between
 from ...preparation.beats import likely_offsets, rhythm_signature
-from ..correlation import Correlation, FeaturePair, Fit
+from ..correlation import Correlation, Fit
 from ..gauss_newton import CONVERGED, Descent, descend
 from ..pair import TimedPair
 from ..pairing.paired_views import PairedViews
 from ..pairing.pairing import pair_frames
-from ..verdict.evidence import Evidence, weigh_evidence
-from ..verdict.rule import doubt
-from .fourier import QUICK, THOROUGH, Effort, FourierSearch
+from ..verdict.evidence import weigh_evidence
+from ..verdict.rule import RULE
+from .fourier import QUICK, THIN, THOROUGH, Effort, FourierSearch
 
 _COARSE_STEPS, _FINALIST_STEPS, _MOST_FINE_STEPS = 3, 4, 12
-_FINALIST_POINTS = 1500
 # Of the search's candidates, one in so many is kept after the first steps, and then as a finalist.
 _KEPT_ONE_IN, _FINALIST_ONE_IN, _FEWEST_FINALISTS = 3, 16, 3
 _KEPT_MIRRORED, _FINALISTS_MIRRORED = 3, 1
 _SAME_POSE_DEGREES, _SAME_POSE_MM = 12, 10
-_CLOSE_TO_THE_BEST = 0.8  # of the best attempt's rank
+_WORTH_REFINING = 0.8  # of the best finalist so far, by rank
+_CLEARLY_BETTER = 1.02  # by rank, for a later match to replace an earlier one
+_ROOM_FOR_UNSEEN_RIVALS = 0.12  # of support; a quick attempt finds weaker rivals than a thorough one
+_UNRIVALLED, _AMPLE_OVERLAP = 0.4, 0.42
 _OTHER_OFFSETS = np.array([0.5, 0.25, -0.25])  # beats, from the likeliest
 _SAME_OFFSET = 0.12  # beats
 _PHASES_FOR_A_STILL_VIEW = (0.2, 0.4, 0.6, 0.8)
@@ -50,21 +53,48 @@ class Match:
 
     @property
     def is_reliable(self) -> bool:
-        return doubt(self.evidence) is None
+        return not RULE.doubts(self.evidence)
+
+
+@dataclass(frozen=True)
+class _Finalists:
+    """The best few poses of an attempt, some of them mirror images."""
+
+    poses: FixedToMoving
+    ranks: Floats
+
+    @property
+    def best(self) -> int:
+        return int(np.where(_are_mirrored(self.poses), -np.inf, self.ranks).argmax())
 
 
 def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None) -> Match:
     """A quick attempt settles most pairs; only a doubtful one pays for more candidates and other timings.
 
-    ``hint`` is one more candidate, such as the user's own start.
+    The best pose of all attempts is judged against the rivals of all. ``hint`` is one more candidate, such as the
+    user's own start.
     """
-    attempts: list[Match] = []
+    best: Match | None = None
+    attempts: list[_Finalists] = []
+    is_thorough = False
     for number, (timed_pair, effort) in enumerate(_plans(pair)):
+        if best and effort is THIN and best.evidence.rival < _UNRIVALLED and best.evidence.overlap > _AMPLE_OVERLAP:
+            break  # the pose is plain, and the doubt has another cause
         step = progress.part(1 - 0.5**number, 1 - 0.5 ** (number + 1))
-        attempts.append(_attempt(timed_pair, effort, hint, step))
-        best = max(attempts, key=lambda attempt: attempt.rank)
-        if attempts[-1].is_reliable and attempts[-1].rank >= _CLOSE_TO_THE_BEST * best.rank:
-            return attempts[-1]
+        finalists, correlation = _search(timed_pair, effort, hint, step)
+        rank_to_beat = max((each.ranks[each.best] for each in attempts), default=0)
+        attempts.append(finalists)
+        if best is None or finalists.ranks[finalists.best] >= _WORTH_REFINING * rank_to_beat:
+            found = _refine(timed_pair, correlation, finalists.poses[finalists.best])
+            if best is None or found.rank > _CLEARLY_BETTER * best.rank:
+                best, origin = found, finalists.poses[finalists.best]
+        best = _with_rivals(best, origin, attempts)
+
+        is_thorough |= effort is THOROUGH
+        room = RULE.support(best.evidence) - RULE.least_support
+        if best.is_reliable and (is_thorough or room >= _ROOM_FOR_UNSEEN_RIVALS):
+            break
+    assert best is not None
     return best
 
 
@@ -77,6 +107,8 @@ def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
     yield first, THOROUGH
     for other in others:
         yield other, QUICK
+    if not (pair.is_still or pair.fixed.grid.is_planar):  # or a slab would hold too little to be sure of
+        yield first, THIN
 
 
 def _with_offsets(pair: TimedPair) -> list[TimedPair]:
@@ -102,50 +134,51 @@ def _offsets(pair: TimedPair) -> list[float]:
     return offsets
 
 
-def _attempt(pair: TimedPair, effort: Effort, hint: FixedToMoving | None, progress: Progress) -> Match:
+def _search(
+    pair: TimedPair, effort: Effort, hint: FixedToMoving | None, progress: Progress
+) -> tuple[_Finalists, Correlation]:
+    """The finalists, and the correlation that ranked them.
+
+    A few mirror images run along, since a heart is symmetric enough for a flipped view to fit quite well.
+    """
     progress()
     features = pair.features
     poses = FourierSearch(features.fixed.coarse, features.moving.coarse, features.offset, effort).candidates()
     if hint is not None:
         poses = np.concatenate([poses, hint[None]])
     progress(0.4)
-    finalists = Correlation(features.fixed.fine, features.moving.fine, features.offset, _FINALIST_POINTS)
-    pose, rival, mirror = _choose(features, finalists, poses, effort)
+    descent = descend(features.coarse.fit, poses, _COARSE_STEPS)
+    kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
+    descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
+    kept = _shortlist(descent, _FEWEST_FINALISTS + effort.candidates // _FINALIST_ONE_IN, _FINALISTS_MIRRORED)
+    correlation = Correlation(features.fixed.fine, features.moving.fine, features.offset, effort.finalist_points)
+    descent = descend(correlation.fit, kept, _FINALIST_STEPS)
     progress(0.8)
+    return _Finalists(descent.poses, descent.fits[-1].rank), correlation
+
+
+def _refine(pair: TimedPair, correlation: Correlation, pose: FixedToMoving) -> Match:
     if not (pair.is_still or pair.moving.timing_is_given):
-        pair = pair.later(finalists.best_lag(pose))
+        pair = pair.later(correlation.best_lag(pose))
     descent = descend(pair.features.fine.fit, pose[None], _MOST_FINE_STEPS, CONVERGED)
 
     paired = pair_frames(pair, descent.poses[0])
     if not paired.is_regular:
         descent = descend(paired.features.fine.fit, descent.poses, _MOST_FINE_STEPS, CONVERGED)
         paired = pair_frames(pair, descent.poses[0])  # a better pose pairs better
-    return Match(paired, descent, weigh_evidence(paired, descent.poses[0], rival, mirror))
+    return Match(paired, descent, weigh_evidence(paired, descent.poses[0]))
 
 
-def _choose(
-    features: FeaturePair, finalists: Correlation, poses: FixedToMoving, effort: Effort
-) -> tuple[FixedToMoving, float, float]:
-    """The best pose; and, over its rank, those of the best different pose and of the best mirror image.
-
-    A few mirror images run along, since a heart is symmetric enough for a flipped view to fit quite well.
-    """
-    descent = descend(features.coarse.fit, poses, _COARSE_STEPS)
-    kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
-    descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
-    kept = _shortlist(descent, _FEWEST_FINALISTS + effort.candidates // _FINALIST_ONE_IN, _FINALISTS_MIRRORED)
-    descent = descend(finalists.fit, kept, _FINALIST_STEPS)
-
-    poses, ranks = descent.poses, descent.fits[-1].rank
+def _with_rivals(found: Match, origin: FixedToMoving, attempts: list[_Finalists]) -> Match:
+    """``origin`` is the finalist from which it was refined."""
+    poses = np.concatenate([each.poses for each in attempts])
+    ranks = np.concatenate([each.ranks for each in attempts])
     is_mirrored = _are_mirrored(poses)
-    best = np.where(is_mirrored, -np.inf, ranks).argmax()
-    relative_ranks = ranks / max(ranks[best], 1e-9)
-    is_rival = ~is_mirrored & ~_are_close(poses, poses[best])
-    return (
-        poses[best],
-        float(relative_ranks[is_rival].max(initial=0)),
-        float(relative_ranks[is_mirrored].max(initial=0)),
-    )
+    is_own = _are_close(poses, origin) | _are_close(poses, found.pose)
+    relative_ranks = ranks / max(ranks[is_own].max(), 1e-9)
+    rival = float(relative_ranks[~is_mirrored & ~is_own].max(initial=0))
+    mirror = float(relative_ranks[is_mirrored].max(initial=0))
+    return replace(found, evidence=replace(found.evidence, rival=rival, mirror=mirror))
 
 
 def _shortlist(descent: Descent[Fit], count: int, mirrored_count: int) -> FixedToMoving:

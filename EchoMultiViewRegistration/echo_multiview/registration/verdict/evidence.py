@@ -1,89 +1,68 @@
-"""What speaks for or against a pose: how well the views agree, and whether every part of them wants that pose."""
+"""Measuring the evidence: how much detail two views share at a pose, and how well it agrees."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from ...core.grid import Floats
+from ...core.evidence import Evidence
 from ...core.poses import FixedToMoving
-from ...numerics.sampler import homogeneous
 from ...numerics.tensors import to_array, to_tensor
-from ..correlation import CORRELATION_FLOOR, Correlation, phase_shift
+from ..correlation import phase_shift
 from ..pairing.paired_views import PairedViews
+from .parts import FEWEST_POINTS, free_the_parts, split
 
-_MOST_POINTS = 6000
-_MOST_SPLITS = 5
-_FEWEST_POINTS_IN_A_PART = 80
-_STEPS = 3
-
-
-@dataclass(frozen=True)
-class Evidence:
-    agreement: float  # the correlation of the coarse features, which noise lowers little
-    rival: float  # the rank of the best different pose, over this one's
-    mirror: float  # the same for the best mirror image
-    drift: float  # mm: how far the parts of the overlap move, on average, when each may shift on its own
-    gain: float  # the share by which that raises their correlation
-    stretch: float  # the share of the drift that is a change of size: 0.1 for a moving view 10% too large
-    overlap: float
+_MOST_POINTS = 5000
+_PATCH = 12.0  # mm; features further apart than this are about independent
+_PLANE_THICKNESS = 4.0  # mm
 
 
-def weigh_evidence(pair: PairedViews, pose: FixedToMoving, rival: float, mirror: float) -> Evidence:
-    fixed, moving = pair.features.fixed, pair.features.moving
-    agreement = Correlation(fixed.coarse, moving.coarse, pair.features.offset, _MOST_POINTS, robust=True).fit(
-        pose[None]
-    )
-    return Evidence(float(agreement.correlation[0]), rival, mirror, *_free_the_parts(pair, pose), pair.overlap(pose))
-
-
-def _free_the_parts(pair: PairedViews, pose: FixedToMoving) -> tuple[float, float, float]:
-    """Drift, gain and stretch. Another heart, a mirror image or a wrong spacing fits only by bending."""
+def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
+    """With no rival and no mirror image yet: only the search knows those."""
     fixed, moving = pair.features.fixed.fine, pair.features.moving.fine
     device = fixed.points.device
     to_moving = to_tensor(pose[None], device)
-    candidates = fixed.points[:, :_MOST_POINTS]
-    seen = np.flatnonzero(to_array(moving.sampler.nearest(to_moving, candidates)[0, :, -1]))
-    if len(seen) < _FEWEST_POINTS_IN_A_PART:
-        return np.inf, 0.0, 0.0
-    parts = to_tensor(_split(to_array(candidates[:3]).T, seen), device).long()
+    seen = moving.sampler.nearest(to_moving, fixed.points)[0, :, -1].nonzero()[:, 0]
+    spacing = fixed.sampler.grid.spacing
+    voxel_volume = spacing[0] * spacing[1] * (_PLANE_THICKNESS if fixed.is_planar else spacing[2])
+    patches = float(len(seen) * voxel_volume / _PATCH**3)
+    moves = fixed.values.shape[1] > 2
+    evidence = Evidence(pair.overlap(pose), patches, 0.0, 0.0 if moves else None, rival=0.0, mirror=0.0)
+    if len(seen) < FEWEST_POINTS:
+        return evidence
 
-    shift = to_tensor(phase_shift(-pair.features.offset, fixed.values.shape[1]), device)
-    points, values = fixed.points[:3, parts], (fixed.values[parts] @ shift).flatten(1)
-    slopes = (fixed.gradient[:, parts] @ shift).flatten(2).transpose(0, 1)
-    hessian = to_array(slopes @ slopes.mT).astype(np.float64)
-    # A flat wall says nothing about sliding along it.
-    hessian += (0.05 * np.trace(hessian, axis1=1, axis2=2)[:, None, None] + 1e-6) * np.eye(3)
-    shifts, correlations = np.zeros((len(parts), 3)), []
-    for _ in range(_STEPS):
-        moved = moving.sampler(to_moving, homogeneous((points + to_tensor(shifts.T[..., None], device)).flatten(1)))
-        moved[..., -1] = 0
-        moved = moved.view(values.shape)
-        ratio = values.norm(dim=1) / moved.norm(dim=1).clamp_min(1e-6)
-        correlation = torch.cosine_similarity(moved, values)
-        residual = moved * (ratio / correlation.clamp_min(CORRELATION_FLOOR))[:, None] - values
-        shifts -= np.linalg.solve(hessian, to_array(slopes @ residual[..., None]))[..., 0]
-        correlations.append(to_array(correlation))
+    seen = seen[:_MOST_POINTS]
+    by_part = seen[to_tensor(split(to_array(fixed.points[:3, seen]).T, fixed.is_planar), device).long()]
+    to_moving_phase = to_tensor(phase_shift(-pair.features.offset, fixed.values.shape[1]), device)
+    points = fixed.points[:, by_part]  # (4, parts, n)
+    values = fixed.values[by_part] @ to_moving_phase  # (parts, n, C): the image, its motion, and the sector
+    slopes = fixed.gradient[:, by_part] @ to_moving_phase
+    here, there = values.flatten(0, 1), moving.sampler(to_moving, points.flatten(1))[0]
+    image = float(torch.cosine_similarity(here[:, 0], there[:, 0], 0))
+    motion = float(torch.cosine_similarity(here[:, 1:-1].flatten(), there[:, 1:-1].flatten(), 0)) if moves else None
 
-    arms = to_array(points.mean(2)).T
-    arms -= arms.mean(0)
-    gain = np.max(correlations, 0).mean() / max(correlations[0].mean(), 0.01) - 1
-    return (
-        float(np.linalg.norm(shifts, axis=1).mean()),
-        float(gain),
-        float(np.vdot(shifts, arms) / (np.vdot(arms, arms) + 1)),
+    parts = free_the_parts(points[:3], values, slopes, moving.sampler, pose, fixed.is_planar)
+    millimetres, degrees = parts.pose_errors()
+    stretch = parts.stretch(pose)
+    return replace(
+        evidence,
+        image_agreement=image,
+        motion_agreement=motion,
+        misfit_mm=parts.misfit * pair.fixed.scale,
+        standard_error_mm=millimetres * pair.fixed.scale,
+        standard_error_degrees=degrees,
+        stretch=stretch.size,
+        stretch_error=stretch.error,
+        stretch_share=stretch.share,
     )
 
 
-def _split(points: Floats, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
-    """(parts, n): the chosen points in compact parts of equal size, by halving along the longest axis."""
-    splits = min(_MOST_SPLITS, int(np.log2(len(chosen) / _FEWEST_POINTS_IN_A_PART)))
-    parts = chosen[None, : len(chosen) >> splits << splits]
-    for _ in range(splits):
-        longest = points[parts[:, ::8]].var(1).argmax(1)
-        lower_half_first = points[parts, longest[:, None]].argpartition(parts.shape[1] // 2, 1)
-        parts = np.take_along_axis(parts, lower_half_first, 1).reshape(2 * len(parts), -1)
-    return parts
+def distance_between(pair: PairedViews, first: FixedToMoving, second: FixedToMoving) -> float:
+    """How far apart two poses put the moving view, in millimetres: over what both views see, or else all of it."""
+    points = pair.moving.field_of_view.points
+    by_first, by_second = to_tensor(np.linalg.inv([first, second]), points.device) @ points
+    distances = to_array((by_first - by_second).norm(dim=0))
+    is_seen = to_array(pair.fixed.field_of_view.contains(by_second))
+    return float((distances[is_seen] if is_seen.any() else distances).mean()) * pair.fixed.scale

@@ -1,76 +1,92 @@
-"""Whether a result can be trusted, and what to try if not. One check serves every method.
+"""The rule that turns evidence into a verdict and an uncertainty. All its constants are here.
 
-The thresholds were set on generated cases, right and wrong; docs/benchmarks.md gives their record on others.
+``python Testing/Benchmarks/run.py fit_verdict`` prints ``RULE``; docs/verdict.md has the method and the record.
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
+from enum import Enum, auto
 
-from ...core.poses import FixedToMoving, degrees_between, shift_between
-from ..pair import Pair
-from .evidence import Evidence
+from ...core.evidence import Evidence
 
-_LEAST_AGREEMENT = 0.71
-_RIVAL_PENALTY = 0.1
-_AMPLE_OVERLAP, _SMALL_OVERLAP_PENALTY = 0.42, 0.2  # below that, chance fits come easier
-_LEAST_OVERLAP = 0.14  # a sliver can fit perfectly by chance
-_MOST_DRIFT, _MOST_GAIN = 4.0, 0.12
-_TELLING_STRETCH, _TELLING_MIRROR = 0.06, 0.75
-_NOTHING_ALIKE = 0.58
-# Half a failure, so that with the search's own error a result is still short of one.
-_FURTHEST_MM, _FURTHEST_DEGREES = 5.0, 5.0
-
-
-def doubt(evidence: Evidence) -> str | None:
-    """What is wrong with the best pose that the search found, if anything."""
-    needed = _LEAST_AGREEMENT + _SMALL_OVERLAP_PENALTY * max(0, _AMPLE_OVERLAP - evidence.overlap)
-    if evidence.overlap < _LEAST_OVERLAP:
-        needed = math.inf
-    bends = evidence.drift > _MOST_DRIFT or evidence.gain > _MOST_GAIN
-    mirrors = evidence.mirror > _TELLING_MIRROR and evidence.overlap > _AMPLE_OVERLAP
-    if evidence.agreement - _RIVAL_PENALTY * max(evidence.rival, evidence.mirror) >= needed and not (bends or mirrors):
-        return None
-    if abs(evidence.stretch) > _TELLING_STRETCH and evidence.overlap > _AMPLE_OVERLAP:
-        size = "larger" if evidence.stretch > 0 else "smaller"
-        return f"The heart looks {size} in the moving view than in the fixed one; check the voxel spacing of both."
-    if evidence.agreement < _NOTHING_ALIKE:
-        return (
-            "No pose makes the views look alike; check that both show the same beating heart, "
-            "or add a view that overlaps both."
-        )
-    if evidence.overlap < _AMPLE_OVERLAP:
-        return f"The views share too little ({evidence.overlap:.0%}) to be sure; add a view that overlaps both."
-    if bends:
-        return (
-            "Parts of the overlap disagree on the pose; check that the views are of one heart and overlap well, "
-            "that neither is mirrored, and that their spacing is right."
-        )
-    if mirrors:
-        return "A mirror image of the moving view fits about as well; check that no axis is flipped."
-    if evidence.agreement >= needed:
-        return "A quite different pose fits almost as well; check that neither view is mirrored, or add a view."
-    return "The views agree only weakly; check the overlay, or record the noisier view again."
+# Chosen, not fitted.
+FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
+FURTHEST_MM, FURTHEST_DEGREES = 4.0, 5.0  # of a method's pose from the search's
+_FEWEST_PATCHES = 6.0
+_CLOSEST_RIVAL = 0.85
+_LEAST_MOTION_AGREEMENT = 0.15
+_LOOSEST = 0.7  # of a failure, for the uncertainty in millimetres and in degrees
+_STRETCH_ERRORS = 3.0  # standard errors, by which a stretch must pass its limit
+_HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
 
 
-def judge(
-    evidence: Evidence, pair: Pair, pose: FixedToMoving, searched: FixedToMoving, blames_fixed: bool
-) -> tuple[bool, str]:
-    """A method's ``pose`` is reliable if the ``searched`` one is, and the two are close."""
-    if blames_fixed:
-        return False, (
-            f"The moving views agree with each other but not with the fixed view '{pair.fixed.name}'; "
-            "choose another fixed view."
-        )
-    if reason := doubt(evidence):
-        for view in (pair.fixed, pair.moving):
-            if view.statistics.is_frozen:
-                reason = f"'{view.name}' shows no heartbeat, and gives no sure pose; record it again."
-        return False, reason
-    shift, turn = float(shift_between(pose, searched)), float(degrees_between(pose, searched))
-    if shift > _FURTHEST_MM or turn > _FURTHEST_DEGREES:
-        return False, (
-            f"The images fit clearly better {shift * pair.fixed.scale:.0f} mm and {turn:.0f} degrees from this pose; "
-            "try method auto, starting from the search."
-        )
-    return True, f"All parts of the overlap agree on this pose (correlation {evidence.agreement:.2f})."
+class Doubt(Enum):
+    STRETCHED = auto()
+    AMBIGUOUS = auto()
+    TOO_LITTLE = auto()
+    UNSUPPORTED = auto()
+    LOOSE = auto()
+    OUT_OF_STEP = auto()
+
+
+@dataclass(frozen=True)
+class Rule:
+    motion_weight: float
+    chance: float
+    lead_weight: float
+    least_support: float
+    most_stretch: float
+    error_factor: float
+
+    def support(self, evidence: Evidence) -> float:
+        """The agreement, less what so few patches give by chance, less more the closer a rival comes."""
+        image, motion, chance, lead = support_terms(evidence)
+        return image + self.motion_weight * motion + self.chance * chance + self.lead_weight * lead
+
+    def doubts(self, evidence: Evidence) -> set[Doubt]:
+        """None, for a reliable pose."""
+        if evidence.standard_error_mm is None or evidence.standard_error_degrees is None:
+            return {Doubt.TOO_LITTLE}
+        looseness = max(evidence.standard_error_mm / FAILURE_MM, evidence.standard_error_degrees / FAILURE_DEGREES)
+        motion = evidence.motion_agreement
+        checks = {
+            Doubt.TOO_LITTLE: evidence.patches >= _FEWEST_PATCHES,
+            Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
+            Doubt.AMBIGUOUS: max(evidence.rival, evidence.mirror) <= _CLOSEST_RIVAL,
+            Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
+            Doubt.LOOSE: self.error_factor * looseness <= _LOOSEST,
+            Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
+        }
+        return {doubt for doubt, is_passed in checks.items() if not is_passed}
+
+    def uncertainty(self, evidence: Evidence) -> float:
+        """In millimetres. A doubt means that a failure is not ruled out, however firmly the parts hold the pose."""
+        bound = self.error_factor * (evidence.standard_error_mm or 0.0)
+        return max(bound, FAILURE_MM) if self.doubts(evidence) else bound
+
+
+RULE = Rule(
+    motion_weight=0.55,
+    chance=1.2,
+    lead_weight=0.4,
+    least_support=0.85,
+    most_stretch=0.035,
+    error_factor=3.3,
+)
+
+
+def support_terms(evidence: Evidence) -> tuple[float, float, float, float]:
+    """On Fisher's scale, atanh, the chance error of a correlation is one over the root of its number of samples."""
+    image, motion = (
+        math.atanh(min(max(agreement or 0.0, 0.0), _HIGHEST_AGREEMENT))
+        for agreement in (evidence.image_agreement, evidence.motion_agreement)
+    )
+    lead = 1 - min(max(evidence.rival, evidence.mirror), _CLOSEST_RIVAL)
+    return image, motion, -1 / math.sqrt(max(evidence.patches, 1)), math.log(lead)
+
+
+def sure_stretch(evidence: Evidence) -> float:
+    """The least that the stretch is likely to be."""
+    return abs(evidence.stretch or 0.0) - _STRETCH_ERRORS * (evidence.stretch_error or 0.0)

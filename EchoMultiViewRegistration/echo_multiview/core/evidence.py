@@ -1,0 +1,24 @@
+"""What speaks for or against a pose, as numbers. docs/verdict.md says how each is measured and weighed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Of the pose that the search found, against the view or the union of views in which it was found."""
+
+    overlap: float  # the volume that both see, over the smaller one's
+    patches: float  # how much detail they share, in cubes of 12 mm in an adult's heart
+    image_agreement: float  # the correlation of that detail
+    motion_agreement: float | None  # and of how it changes through the beat; None if a view is still
+    rival: float  # how well the best different pose fits, over how well this one does
+    mirror: float  # the same for the best mirror image
+    # The rest is from letting each part of the overlap shift on its own, and is None if it is too small to split.
+    misfit_mm: float | None = None  # how far they move
+    standard_error_mm: float | None = None  # of the pose, over the overlap
+    standard_error_degrees: float | None = None
+    stretch: float | None = None  # along one axis of a grid, or all: 0.1 if the moving view is 10% too large
+    stretch_error: float | None = None  # its standard error
+    stretch_share: float | None = None  # of the squared misfit, which it explains
