@@ -15,6 +15,7 @@ from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
 TROUBLES = ("fast", "fibrillation", "ectopic", "part-beat", "slow", "breathing", "bent", "stitched", "zoomed")
 BRIGHT_BLOOD = ("contrast", "mr")
 SLAB_MM = 18
+WRONG_SPACING = "spacing 10-15% wrong"
 # Each source is one heart, or none.
 SOURCES = {
     "neuralcmf": ("neuralcmf-apical/even_planes.mha", "neuralcmf-apical/odd_planes.mha"),
@@ -119,7 +120,7 @@ def _spoilt(fixed, moving, random):
     error = 1 + random.choice([-1, 1]) * random.uniform(0.1, 0.15)
     one_axis = np.where(np.arange(3) == random.integers(3), error, 1)
     spoilt = {"mirrored": hard.mirrored(moving, random)}
-    spoilt["spacing 10-15% wrong"] = hard.with_wrong_spacing(moving, one_axis if random.random() < 0.75 else error)
+    spoilt[WRONG_SPACING] = hard.with_wrong_spacing(moving, one_axis if random.random() < 0.75 else error)
     for kind, view in spoilt.items():
         yield Case(kind, fixed, view, False)
         yield Case(kind, hard.one_frame(fixed), hard.one_frame(view), False)
@@ -163,9 +164,8 @@ def _real(name, sources, random):
         yield Case("real, unrelated: planes", plane, _cine(), False)
     for other in sources:
         if other != name:
-            yield from _unrelated(
-                "real, unrelated", _centred(view), _centred(_some(real_views(other), 1, random)[0]), random
-            )
+            stranger = _some(real_views(other), 1, random)[0]
+            yield from _unrelated("real, unrelated", _centred(view), _centred(stranger), random)
 
 
 @cache

@@ -84,7 +84,7 @@ def test_the_two_way_gradient_is_that_of_its_correlation():
     fit = both.fit(pose[None])
     assert cosine(*(each / np.sqrt(np.diag(fit.hessian[0])) for each in (fit.gradient[0], slope))) > 0.97
     descent = descend(both.fit, pose[None], 10, 0.01)
-    assert descent.has_converged
+    assert descent.stopped == "converged"
     assert shift_between(descent.poses[0], truth) < 0.05
     assert degrees_between(descent.poses[0], truth) < 0.05
 

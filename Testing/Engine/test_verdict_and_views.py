@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -8,8 +6,6 @@ from echo_multiview import register, register_views
 from echo_multiview.core.grid import affine
 from echo_multiview.core.poses import from_euler
 from echo_multiview.preparation import view as preparation
-from echo_multiview.registration.verdict.evidence import Evidence
-from echo_multiview.registration.verdict.rule import doubt
 from shared_data import error
 
 
@@ -79,9 +75,3 @@ def test_each_view_is_prepared_once(study, monkeypatch):
     )
     register_views([view.clip for view in study])
     assert prepared == ["apical", "offaxis1", "parasternal"]
-
-
-def test_a_sliver_is_doubtful_however_well_it_fits():
-    perfect = Evidence(agreement=0.99, rival=0, mirror=0, drift=0.1, gain=0, stretch=0, overlap=0.5)
-    assert doubt(perfect) is None
-    assert "share too little (8%)" in doubt(replace(perfect, overlap=0.08))

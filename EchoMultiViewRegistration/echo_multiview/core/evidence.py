@@ -17,7 +17,7 @@ class Evidence:
     mirror: float  # the same for the best mirror image
     # The rest is from letting each part of the overlap shift on its own, and is None if it is too small to split.
     misfit_mm: float | None = None  # how far they move
-    standard_error_mm: float | None = None  # of the pose, over the overlap
+    standard_error_mm: float | None = None  # of the pose, over the heart
     standard_error_degrees: float | None = None
     stretch: float | None = None  # along one axis of a grid, or all: 0.1 if the moving view is 10% too large
     stretch_error: float | None = None  # its standard error

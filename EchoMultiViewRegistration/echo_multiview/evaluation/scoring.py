@@ -22,8 +22,8 @@ from ..preparation.working_images import frames_image
 from ..registration.dice import carry, dice
 from ..registration.pairing.paired_views import PairedViews
 from ..registration.pairing.pairing import paired_as_in
+from ..registration.verdict.rule import FAILURE_DEGREES, FAILURE_MM
 
-FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
 _MOST_POINTS = 30_000
 
 

@@ -30,7 +30,7 @@ _KEPT_MIRRORED, _FINALISTS_MIRRORED = 3, 1
 _SAME_POSE_DEGREES, _SAME_POSE_MM = 12, 10
 _WORTH_REFINING = 0.8  # of the best finalist so far, by rank
 _CLEARLY_BETTER = 1.02  # by rank, for a later match to replace an earlier one
-_ROOM_FOR_UNSEEN_RIVALS = 0.12  # of support; a quick attempt finds weaker rivals than a thorough one
+_UNSEEN_RIVAL = 0.3  # a quick attempt may have missed one as good as this
 _UNRIVALLED, _AMPLE_OVERLAP = 0.4, 0.42
 _OTHER_OFFSETS = np.array([0.5, 0.25, -0.25])  # beats, from the likeliest
 _SAME_OFFSET = 0.12  # beats
@@ -91,8 +91,8 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
         best = _with_rivals(best, origin, attempts)
 
         is_thorough |= effort is THOROUGH
-        room = RULE.support(best.evidence) - RULE.least_support
-        if best.is_reliable and (is_thorough or room >= _ROOM_FOR_UNSEEN_RIVALS):
+        rival = best.evidence.rival if is_thorough else max(best.evidence.rival, _UNSEEN_RIVAL)
+        if not RULE.doubts(replace(best.evidence, rival=rival)):
             break
     assert best is not None
     return best

@@ -30,6 +30,7 @@ _STEPS = 3
 _DAMPING = 0.05  # of a part's whole stiffness
 _LEAST_TRUST = 0.05  # correlation
 _RIDGE = 1e-6  # so that a direction which nothing holds, as out of a plane, can be solved for
+_LEVER = 50.0  # mm from an axis, for a usual point of the heart
 _IN_PLANE = np.array([0.0, 0, 1, 1, 1, 0])
 
 
@@ -55,13 +56,11 @@ class Parts:
         return self._energy(self.shifts) ** 0.5
 
     def pose_errors(self) -> tuple[float, float]:
-        """The pose's standard error: in millimetres, over the parts; and in degrees."""
-        motions = self._rigid_motions()
-        _, covariance, _ = self._fit(motions)
-        if self.is_planar:
-            covariance = covariance * np.outer(_IN_PLANE, _IN_PLANE)
-        mean_square = np.einsum("pia,ab,pib", motions, covariance, motions) / len(motions)
-        return float(np.sqrt(mean_square)), float(np.degrees(np.sqrt(np.trace(covariance[:3, :3]))))
+        """The pose's standard error: in millimetres, over a heart around the overlap; and in degrees."""
+        _, covariance, _ = self._fit(self._rigid_motions())
+        variances = np.diag(covariance) * (_IN_PLANE if self.is_planar else 1)
+        turn, shift = np.sqrt(variances[:3].sum()), np.sqrt(variances[3:].sum())
+        return float(np.hypot(shift, _LEVER * turn)), float(np.degrees(turn))
 
     def stretch(self, pose: FixedToMoving) -> Stretch:
         """What a wrong spacing would do: of a stretch along each axis of either grid, and along all, the best fit."""

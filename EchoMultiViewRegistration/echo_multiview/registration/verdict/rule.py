@@ -15,11 +15,11 @@ from ...core.evidence import Evidence
 FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
 FURTHEST_MM, FURTHEST_DEGREES = 4.0, 5.0  # of a method's pose from the search's
 _FEWEST_PATCHES = 6.0
-_CLOSEST_RIVAL = 0.85
+_WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.05, 0.85
 _LEAST_MOTION_AGREEMENT = 0.15
-_LOOSEST = 0.7  # of a failure, for the uncertainty in millimetres and in degrees
 _STRETCH_ERRORS = 3.0  # standard errors, by which a stretch must pass its limit
 _HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
+_FINEST_DEGREES = 0.3  # nor does its precision
 
 
 class Doubt(Enum):
@@ -33,17 +33,16 @@ class Doubt(Enum):
 
 @dataclass(frozen=True)
 class Rule:
-    motion_weight: float
-    chance: float
     lead_weight: float
+    firmness_weight: float
     least_support: float
     most_stretch: float
     error_factor: float
 
     def support(self, evidence: Evidence) -> float:
-        """The agreement, less what so few patches give by chance, less more the closer a rival comes."""
-        image, motion, chance, lead = support_terms(evidence)
-        return image + self.motion_weight * motion + self.chance * chance + self.lead_weight * lead
+        """How well the views agree, how far that stands above chance, and how firmly the overlap holds the pose."""
+        agreement, lead, firmness = support_terms(evidence)
+        return agreement + self.lead_weight * lead + self.firmness_weight * firmness
 
     def doubts(self, evidence: Evidence) -> set[Doubt]:
         """None, for a reliable pose."""
@@ -56,7 +55,7 @@ class Rule:
             Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
             Doubt.AMBIGUOUS: max(evidence.rival, evidence.mirror) <= _CLOSEST_RIVAL,
             Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
-            Doubt.LOOSE: self.error_factor * looseness <= _LOOSEST,
+            Doubt.LOOSE: self.error_factor * looseness <= 1,
             Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
         }
         return {doubt for doubt, is_passed in checks.items() if not is_passed}
@@ -68,23 +67,20 @@ class Rule:
 
 
 RULE = Rule(
-    motion_weight=0.55,
-    chance=1.2,
-    lead_weight=0.4,
-    least_support=0.85,
+    lead_weight=0.33,
+    firmness_weight=0.18,
+    least_support=1.05,
     most_stretch=0.035,
-    error_factor=3.3,
+    error_factor=4.0,
 )
 
 
-def support_terms(evidence: Evidence) -> tuple[float, float, float, float]:
-    """On Fisher's scale, atanh, the chance error of a correlation is one over the root of its number of samples."""
-    image, motion = (
-        math.atanh(min(max(agreement or 0.0, 0.0), _HIGHEST_AGREEMENT))
-        for agreement in (evidence.image_agreement, evidence.motion_agreement)
-    )
-    lead = 1 - min(max(evidence.rival, evidence.mirror), _CLOSEST_RIVAL)
-    return image, motion, -1 / math.sqrt(max(evidence.patches, 1)), math.log(lead)
+def support_terms(evidence: Evidence) -> tuple[float, float, float]:
+    """The agreement, on Fisher's scale; the lead over the best other pose or mirror image; and the firmness."""
+    agreement = math.atanh(min(max(evidence.image_agreement, 0.0), _HIGHEST_AGREEMENT))
+    lead = -math.log(max(evidence.rival, evidence.mirror, _WEAKEST_RIVAL))
+    degrees = FAILURE_DEGREES if evidence.standard_error_degrees is None else evidence.standard_error_degrees
+    return agreement, lead, -math.log(max(degrees, _FINEST_DEGREES))
 
 
 def sure_stretch(evidence: Evidence) -> float:
