@@ -27,6 +27,7 @@ SECTIONS = {
     "fusion": "bench_fusion",
     "overlap": "bench_trust",
     "verdict": "bench_trust",
+    "fit_verdict": "fit_verdict",
     "robustness": "bench_trust",
 }
 

@@ -15,7 +15,7 @@ from ...core.evidence import Evidence
 FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
 FURTHEST_MM, FURTHEST_DEGREES = 4.0, 5.0  # of a method's pose from the search's
 _FEWEST_PATCHES = 6.0
-_WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.05, 0.85
+_WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.1, 0.85
 _LEAST_MOTION_AGREEMENT = 0.15
 _STRETCH_ERRORS = 3.0  # standard errors, by which a stretch must pass its limit
 _HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
@@ -67,18 +67,18 @@ class Rule:
 
 
 RULE = Rule(
-    lead_weight=0.33,
-    firmness_weight=0.18,
-    least_support=1.05,
+    lead_weight=0.48,
+    firmness_weight=0.22,
+    least_support=1.25,
     most_stretch=0.035,
-    error_factor=4.0,
+    error_factor=3.5,
 )
 
 
 def support_terms(evidence: Evidence) -> tuple[float, float, float]:
     """The agreement, on Fisher's scale; the lead over the best other pose or mirror image; and the firmness."""
     agreement = math.atanh(min(max(evidence.image_agreement, 0.0), _HIGHEST_AGREEMENT))
-    lead = -math.log(max(evidence.rival, evidence.mirror, _WEAKEST_RIVAL))
+    lead = -math.log(min(max(evidence.rival, evidence.mirror, _WEAKEST_RIVAL), 1))
     degrees = FAILURE_DEGREES if evidence.standard_error_degrees is None else evidence.standard_error_degrees
     return agreement, lead, -math.log(max(degrees, _FINEST_DEGREES))
 
