@@ -15,8 +15,10 @@ class Evidence:
     motion_agreement: float | None  # and of how it changes through the beat; None if a view is still
     rival: float  # how well the best different pose fits, over how well this one does
     mirror: float  # the same for the best mirror image
+    paired_share: float = 1.0  # of the fixed view's frames, which have a partner
+    pairing_agreement: float | None = None  # the correlation of those pairs' motion, if they were paired by it
     # The rest is from letting each part of the overlap shift on its own, and is None if it is too small to split.
-    misfit_mm: float | None = None  # how far they move
+    misfit: float | None = None  # how far they move, in millimetres of an adult's heart
     standard_error_mm: float | None = None  # of the pose, over the heart
     standard_error_degrees: float | None = None
     stretch: float | None = None  # along one axis of a grid, or all: 0.1 if the moving view is 10% too large

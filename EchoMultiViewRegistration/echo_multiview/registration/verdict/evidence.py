@@ -29,7 +29,16 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
     voxel_volume = spacing[0] * spacing[1] * (_PLANE_THICKNESS if fixed.is_planar else spacing[2])
     patches = float(len(seen) * voxel_volume / _PATCH**3)
     moves = fixed.values.shape[1] > 2
-    evidence = Evidence(pair.overlap(pose), patches, 0.0, 0.0 if moves else None, rival=0.0, mirror=0.0)
+    evidence = Evidence(
+        overlap=pair.overlap(pose),
+        patches=patches,
+        image_agreement=0.0,
+        motion_agreement=0.0 if moves else None,
+        rival=0.0,
+        mirror=0.0,
+        paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
+        pairing_agreement=pair.pairing.agreement,
+    )
     if len(seen) < FEWEST_POINTS:
         return evidence
 
@@ -50,7 +59,7 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         evidence,
         image_agreement=image,
         motion_agreement=motion,
-        misfit_mm=parts.misfit * pair.fixed.scale,
+        misfit=parts.misfit,
         standard_error_mm=millimetres * pair.fixed.scale,
         standard_error_degrees=degrees,
         stretch=stretch.size,

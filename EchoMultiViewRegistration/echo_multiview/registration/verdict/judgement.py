@@ -15,7 +15,7 @@ from .rule import FURTHEST_DEGREES, FURTHEST_MM, RULE, Doubt
 _NOTICEABLE_MM = 0.05
 _AMPLE_OVERLAP, _AMPLE_PATCHES = 0.4, 40
 _WHOLE_IMAGE_STRETCH = 0.4  # of the squared misfit
-_ALIKE = 0.4  # image agreement
+_ALIKE = 0.4  # a correlation
 _CLEAR_LEAD = 0.6  # a rival's fit
 _BENDING_MM = 1.5
 
@@ -51,7 +51,7 @@ def judge(found: Finding, pair: PairedViews, pose: FixedToMoving) -> Verdict:
         return Verdict(False, _likeliest_cause(doubts, found.evidence, pair), uncertainty)
     if distance > FURTHEST_MM * pair.fixed.scale or turn > FURTHEST_DEGREES:
         reason = (
-            f"The images fit clearly better {distance:.0f} mm and {turn:.0f} degrees from this pose; "
+            f"The images fit clearly better {distance:.1f} mm and {turn:.0f} degrees from this pose; "
             "try method auto, starting from the search."
         )
         return Verdict(False, reason, uncertainty)
@@ -73,6 +73,9 @@ def _likeliest_cause(doubts: set[Doubt], evidence: Evidence, pair: Pair) -> str:
         size = "larger" if (evidence.stretch or 0) > 0 else "smaller"
         return f"Everything looks {size} in the moving view than in the fixed one; check the voxel spacing of both."
 
+    if pair.moving.timing_is_given and evidence.motion_agreement is not None and evidence.motion_agreement < _ALIKE:
+        return "With the timing given, the views do not move alike; check it, or let it be found from the images."
+
     stands_out = max(evidence.rival, evidence.mirror) < _CLEAR_LEAD
     if Doubt.OUT_OF_STEP in doubts and stands_out and evidence.image_agreement > _ALIKE:
         return (
@@ -93,7 +96,7 @@ def _likeliest_cause(doubts: set[Doubt], evidence: Evidence, pair: Pair) -> str:
             "A quite different pose fits almost as well; check that the views are of one heart "
             "and that neither is mirrored, or add a view."
         )
-    if (evidence.misfit_mm or 0) > _BENDING_MM * pair.fixed.scale or Doubt.STRETCHED in doubts:
+    if (evidence.misfit or 0) > _BENDING_MM or Doubt.STRETCHED in doubts:
         phase = "at one phase of the beat" if pair.is_still else "and that neither has stitching artefacts"
         return f"Parts of the overlap disagree on the pose; check that the views are of one heart, {phase}."
     if doubts == {Doubt.LOOSE}:

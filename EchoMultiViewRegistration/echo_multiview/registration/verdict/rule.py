@@ -24,6 +24,7 @@ _FINEST_DEGREES = 0.3  # nor does its precision
 
 class Doubt(Enum):
     STRETCHED = auto()
+    BENT = auto()
     AMBIGUOUS = auto()
     TOO_LITTLE = auto()
     UNSUPPORTED = auto()
@@ -36,6 +37,7 @@ class Rule:
     lead_weight: float
     firmness_weight: float
     least_support: float
+    most_misfit: float
     most_stretch: float
     error_factor: float
 
@@ -54,6 +56,7 @@ class Rule:
             Doubt.TOO_LITTLE: evidence.patches >= _FEWEST_PATCHES,
             Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
             Doubt.AMBIGUOUS: max(evidence.rival, evidence.mirror) <= _CLOSEST_RIVAL,
+            Doubt.BENT: (evidence.misfit or 0.0) <= self.most_misfit,
             Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
             Doubt.LOOSE: self.error_factor * looseness <= 1,
             Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
@@ -70,6 +73,7 @@ RULE = Rule(
     lead_weight=0.48,
     firmness_weight=0.22,
     least_support=1.25,
+    most_misfit=2.5,
     most_stretch=0.035,
     error_factor=3.5,
 )
