@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 import hard_cases
-from echo_multiview import Mask, Timing, register, register_views
+from echo_multiview import Mask, Timing, register
 from echo_multiview.core.evidence import Evidence
 from echo_multiview.core.grid import affine
 from echo_multiview.registration.verdict.parts import Parts
 from echo_multiview.registration.verdict.rule import RULE, Doubt
 from echo_multiview.simulation import SimulatedView, simulate_recording
-from echo_multiview.simulation.reposing import cut, heights
 from shared_data import error, real_clip
 
 GOOD = Evidence(
