@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 MODULE = ROOT / "EchoMultiViewRegistration"
 ENGINE = MODULE / "echo_multiview"
+PAGE_RESOURCES = ENGINE / "review/resources"
 
 SLICER_CONFIG = """
 foreach(name USE_FILE EXTENSION_GENERATE_CONFIG EXTENSION_CPACK)
@@ -24,6 +25,7 @@ set(BUILD_TESTING ON)
 macro(slicerMacroBuildScriptedModule)
   cmake_parse_arguments(GIVEN WITH_GENERIC_TESTS NAME "SCRIPTS;RESOURCES" ${ARGN})
   file(WRITE ${CMAKE_BINARY_DIR}/scripts "${GIVEN_SCRIPTS}")
+  file(WRITE ${CMAKE_BINARY_DIR}/resources "${GIVEN_RESOURCES}")
 endmacro()
 macro(slicer_add_python_unittest keyword script)
   file(WRITE ${CMAKE_BINARY_DIR}/unittest "${script}")
@@ -43,6 +45,7 @@ def test_the_extension_packages_every_script_the_icon_and_the_self_test(tmp_path
     build = tmp_path / "build"
     run(sys.executable, "-m", "cmake", "-S", ROOT, "-B", build, f"-DSlicer_DIR={tmp_path}")
     assert {MODULE / name for name in (build / "scripts").read_text().split(";")} == set(MODULE.rglob("*.py"))
+    assert {MODULE / name for name in (build / "resources").read_text().split(";")} == set(PAGE_RESOURCES.iterdir())
     assert (build / "modules/Resources/Icons/EchoMultiViewRegistration.png").exists()
     assert "class EchoMultiViewRegistrationTest(" in Path((build / "unittest").read_text()).read_text()
     assert [path.name for path in MODULE.glob("*.py")] == ["EchoMultiViewRegistration.py"]  # Slicer runs each of these
@@ -65,6 +68,7 @@ def test_the_package_installs_from_git_and_runs_outside_the_checkout(tmp_path):
     assert {path.relative_to(site) for path in site.rglob("*.py")} == {
         path.relative_to(MODULE) for path in ENGINE.rglob("*.py")
     }
+    assert all((site / path.relative_to(MODULE)).is_file() for path in PAGE_RESOURCES.iterdir())
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in run(sys.executable, "-c", "import echo_multiview; print(echo_multiview.__file__)", **outside)
     assert "parasternal: reliable" in run(site / "bin/echo-multiview", "sample", "-o", "out", **outside)

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from .core.settings import Settings
     from .core.timing import Timing
     from .files.clips import read_sequence
+    from .files.itk_bridge import from_sitk, to_sitk
     from .files.masks import read_mask
     from .files.results import read_results
     from .files.sequences import write_sequence
     from .files.transforms import read_transform, write_transform
+    from .fusion.applying import apply
     from .fusion.fusion import fuse
+    from .fusion.ventricle import merge_ventricle
     from .registration.register import register, register_views
 
 __version__ = "0.1.0"
@@ -37,13 +40,17 @@ _HOMES = {
     "Result": "core.result",
     "Settings": "core.settings",
     "Timing": "core.timing",
+    "apply": "fusion.applying",
+    "from_sitk": "files.itk_bridge",
     "fuse": "fusion.fusion",
+    "merge_ventricle": "fusion.ventricle",
     "read_mask": "files.masks",
     "read_results": "files.results",
     "read_sequence": "files.clips",
     "read_transform": "files.transforms",
     "register": "registration.register",
     "register_views": "registration.register",
+    "to_sitk": "files.itk_bridge",
     "write_sequence": "files.sequences",
     "write_transform": "files.transforms",
 }

@@ -133,7 +133,9 @@ def in_this_process(monkeypatch):
 def test_a_released_batch_is_run_again_and_replaced(released, capsys):
     record = released / "out/p001/result.json"
     (entry,) = read_studies(released / "studies.csv", StudyRequest((ViewFiles(Path()),)), "utf-8").entries
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"fingerprint": batch._fingerprint(entry.request)}))
+    record.write_text(
+        json.dumps(json.loads(record.read_text()) | {"fingerprint": batch._fingerprints(entry.request).registration})
+    )
     assert run("batch", released / "studies.csv", "-o", released / "out") == 0
     assert json.loads(record.read_text())["format_version"] == 2
     assert "field-of-view.png, fused.seq.nrrd, parasternal.nonrigid-frame0.tfm." in capsys.readouterr().out

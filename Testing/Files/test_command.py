@@ -18,7 +18,9 @@ from echo_multiview import read_sequence, read_transform, register, write_sequen
 from echo_multiview.core.grid import affine, transform_points
 from echo_multiview.core.rhythm import Beat, Rhythm
 from echo_multiview.core.settings import OPTIONS
+from echo_multiview.review.cutting import Screen
 from echo_multiview.review.pictures import overlay_rows
+from echo_multiview.review.scene import Scene
 from echo_multiview.simulation.reposing import random_pose
 from echo_multiview.studies.sample import write_sample
 from shared_data import error
@@ -132,9 +134,11 @@ def test_the_overlay_shows_the_paired_frame_where_it_had_drifted(study, result):
         fixed_rhythm=steady,
         moving_rhythm=replace(steady, drift=np.tile(drift, (count, 1))),
     )
-    before, after = overlay_rows(fixed, moving, paired)
+    scene = Scene([fixed, moving], [paired], [None, None], [True])
+    before, after = overlay_rows(scene, scene.moving[0], Screen(scene.planes, 100))
     assert "frames 1 and 5" in before.caption
-    assert np.ptp(after.tiles, axis=-1).max() < 0.01 < 0.3 < np.ptp(before.tiles, axis=-1).max()  # grey, and coloured
+    grey, coloured = (np.percentile(np.ptp(row.tiles, axis=-1), 99.5) for row in (after, before))
+    assert grey < 3 < 80 < coloured
 
 
 def test_inputs_with_one_name_do_not_collide(among_files, tmp_path):

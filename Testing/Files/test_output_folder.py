@@ -24,10 +24,12 @@ from echo_multiview.core.identity import ViewIdentity
 from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.rhythm import Beat, Rhythm
 from echo_multiview.core.timing import Timing
-from echo_multiview.review import pictures
+from echo_multiview.review import films, pictures
+from echo_multiview.studies import fusing
 from echo_multiview.studies import register as study_runs
 
 FRAMES = 4
+ALWAYS_WRITTEN = {"result.json", "review.html", "thumbnail.jpg", "b.tfm", "b.png", "b.pairing.png"}
 VIEWS = ["a", "b", "c", "doubtful"]
 
 
@@ -38,13 +40,13 @@ class StandInFusion:
 
     def __init__(self, clips, results, *choices, **more):
         self.fixed, self.grid = clips[0], clips[0].grid
-        self.view_names = [clips[0].name, *(result.name for result in results if result.reliable)]
-        self.left_out = [result.name for result in results if not result.reliable]
+        self.view_names = tuple(clip.name for clip in clips)
+        self.left_out = ()
         self.field_of_view_gain = 1.5
         self.notes = ()
         self.frame_times = None
         self.bends_mm = [0.0] * len(self.view_names)
-        self.mappings = [ViewMapping.steady(np.eye(4), np.eye(FRAMES))]
+        self.mappings = [ViewMapping.steady(np.eye(4), np.eye(FRAMES))] * len(clips)
 
     def frames(self):
         for frame in self.fixed.frames:
@@ -82,9 +84,10 @@ def out(result, tmp_path, monkeypatch):
         ]
 
     monkeypatch.setattr(study_runs, "register_views", register_views)
-    monkeypatch.setattr(study_runs, "Fusion", StandInFusion)
+    monkeypatch.setattr(fusing, "Fusion", StandInFusion)
     monkeypatch.setattr(StandInFusion, "failure", None)
-    monkeypatch.setattr(pictures, "_TILE", 16)
+    monkeypatch.setattr(pictures, "TILE", 16)
+    monkeypatch.setattr(films, "_TILE_SIZES", (8, 8))
     return tmp_path / "out"
 
 
@@ -97,7 +100,7 @@ def record(folder):
 
 
 def listed(folder):
-    parts = [*record(folder)["views"], record(folder).get("fusion", {"files": []})]
+    parts = [*record(folder)["views"], record(folder).get("fusion", {"files": []}), record(folder)]
     return {"result.json", *(name for part in parts for name in part["files"])}
 
 
@@ -106,10 +109,12 @@ def test_the_verdict_comes_with_its_uncertainty_beats_and_plot(out, capsys):
     printed = capsys.readouterr().out
     assert "Uncertainty 2.3 mm." in printed
     assert printed.count("1 beat; end-diastole in frame 0; end-systole in frame 2") == 2
-    assert contents(out).keys() == {"result.json", "b.tfm", "b.png", "b.pairing.png"}
+    assert contents(out).keys() == ALWAYS_WRITTEN
 
 
-@pytest.mark.parametrize("name", ["b.tfm", "result.json", "fused.seq.nrrd", "b.resampled.seq.nrrd"])
+@pytest.mark.parametrize(
+    "name", ["b.tfm", "result.json", "review.html", "fused.gif", "fused.seq.nrrd", "b.resampled.seq.nrrd"]
+)
 def test_a_users_file_in_the_way_is_refused(out, capsys, name):
     out.mkdir()
     (out / name).write_text("mine")
@@ -124,7 +129,7 @@ def test_a_rerun_says_what_it_replaces_removes_and_leaves(out, capsys):
     (out / "c.tfm").write_text("refined by hand")
     assert run("register c.mha b.mha -o out") == 0
     replaced, removed, left = (line.split(": ")[1] for line in capsys.readouterr().out.splitlines()[-3:])
-    assert replaced == "b.pairing.png, b.png, b.tfm, result.json."
+    assert replaced == "b.pairing.png, b.png, b.tfm, result.json, review.html, thumbnail.jpg."
     assert "b.resampled.seq.nrrd" in removed
     assert "fused.seq.nrrd" in removed
     assert left == "c.tfm."
@@ -163,7 +168,7 @@ def test_a_fusion_that_fails_keeps_the_transforms(out, capsys, failure, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert cause in record(out)["faults"][0]
-    assert contents(out).keys() == listed(out) == {"result.json", "b.tfm", "b.png", "b.pairing.png"}
+    assert contents(out).keys() == listed(out) == ALWAYS_WRITTEN
 
 
 def test_one_view_alone_is_no_fusion(out, capsys):
@@ -196,7 +201,7 @@ def check_outputs_belong_to_the_record(folder, not_ours):
             np.testing.assert_allclose(read_transform(folder / name), poses[name], atol=1e-9)
         elif ".resampled." in name:
             assert read_sequence(folder / name).grid.matches(fixed.grid)
-        elif name.startswith("fused."):
+        elif name in ("fused.mha", "fused.seq.nrrd"):
             assert np.array_equal(read_sequence(folder / name).frames, fixed.frames + len(stored["fusion"]["views"]))
 
 
@@ -219,11 +224,17 @@ def test_random_runs_into_one_folder(out, monkeypatch, capsys, seed):
         StandInFusion.failure = chance.choice([MemoryError(), KeyboardInterrupt()]) if trouble == "fusion" else None
         if trouble == "missing input":
             views.append("gone.mha")
+        command = ["register", *views, *options, "-o out"]
+        if (out / "result.json").exists() and trouble != "missing input" and chance.random() < 0.4:
+            names = [record(out)["fixed"]["name"], *(view["name"] for view in record(out)["views"])]
+            decision = chance.choice(["--accept", "--reject"]), chance.choice(names[1:])
+            options = [option for option in options if option != "--fuse"]
+            command = ["fuse out", *(f"{name}.mha" for name in names[: chance.randint(2, 3)]), *decision, *options]
         before = contents(out)
         with monkeypatch.context() as patch:
             if trouble == "stop":
-                fail_at_move(chance.randrange(16), patch)
-            status = run("register", *views, *options, "-o out")
+                fail_at_move(chance.randrange(24), patch)
+            status = run(*command)
         said = capsys.readouterr()
         statuses.add(status)
 

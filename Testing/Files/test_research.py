@@ -7,11 +7,11 @@ import pytest
 from running import run
 from scipy import stats
 
-from echo_multiview import InputError, Settings, register, write_transform
+from echo_multiview import InputError, Settings, __version__, register, write_transform
 from echo_multiview.core.grid import affine, transform_points
 from echo_multiview.core.poses import from_euler
 from echo_multiview.core.progress import Progress
-from echo_multiview.evaluation import Evaluator, KnownPose, experiments
+from echo_multiview.evaluation import Evaluator, KnownPose, experiments, report, significance
 from echo_multiview.evaluation.cases import Case, Cases
 from echo_multiview.evaluation.landscape import STEPS, TRUE_POSE, landscape
 from echo_multiview.evaluation.trials import Variant, run_trials
@@ -86,6 +86,8 @@ def test_evaluate_on_a_table_with_truth_landmarks_and_masks(study, files, tmp_pa
         f"H(2) = {stats.kruskal(*([float(row['tre_after']) for row in results[n::3]] for n in range(3))).statistic:.1f}"
         in page
     )
+    assert {(row["metric"], row["given_masks"]) for row in results[2::3]} == {("ncc", "False")}
+    assert all(words in page for words in ("No method was given masks", "Wilcoxon", __version__, "<th>Seed"))
     assert "<script" not in page
     assert "a.mha&#x27; does not exist" in page
     assert str(tmp_path) not in page
@@ -121,10 +123,27 @@ def test_a_table_in_the_reports_way_is_refused_before_any_work(tmp_path, capsys)
 
 
 def test_a_bspline_and_the_methods_beside_it_are_scored_on_the_same_frame(study):
-    variants = [Variant.parse(method, Settings()) for method in ("auto", "auto:nonrigid=end-diastole")]
+    variants = [Variant.parse(method, Settings()) for method in ("auto", "auto:nonrigid=end-diastole,masks=true")]
     (rigid, bent), _ = run_trials(Cases("", {"pair": lambda: Case.between(*study[:2])}), variants, Progress())
     assert [*rigid.evaluation.frames] == [*bent.evaluation.frames] == [0]
     assert bent.values["dice_after"] > rigid.values["dice_after"]
+
+
+def test_masks_reach_only_a_method_that_asks_for_them_and_the_report_says_so(study):
+    quick = Settings(particles=20, iterations=1, nonrigid="off")
+    methods = ("particle-filter", "particle-filter:metric=mask-ncc", "particle-filter:masks=true")
+    variants = [Variant.parse(method, quick) for method in methods]
+    trials, _ = run_trials(Cases("", {"pair": lambda: Case.between(*study[:2])}), variants, Progress())
+    assert [trial.values["metric"] for trial in trials] == ["ncc", "mask-ncc", "mask-ncc"]
+    assert f"flattered: {methods[1]}; {methods[2]}." in report._methods(trials)
+
+
+def test_the_paired_test_sees_a_small_steady_difference_that_the_papers_does_not():
+    first = {f"pair {number}": float(number) for number in range(10)}
+    second = {pair: value + 0.1 + value / 100 for pair, value in reversed(first.items())}
+    samples = [first, second, first]
+    assert significance.unpaired(samples).pairwise[1, 0] == 1
+    assert significance.paired(samples).pairwise[1:, 0] == pytest.approx([3 * 2 / 2**10, 1])
 
 
 def test_a_report_replaces_only_an_earlier_report(tmp_path, capsys):

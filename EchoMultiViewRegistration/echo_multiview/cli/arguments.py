@@ -22,9 +22,12 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
+    def command(name: str, summary: str, epilog: str = "", from_result: bool = False) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
-        sub.add_argument("-o", "--output", type=_path, required=True, metavar="DIR", help="The folder for the results.")
+        folder = "The folder for the outputs. Default: the result's." if from_result else "The folder for the results."
+        sub.add_argument("-o", "--output", type=_path, required=not from_result, metavar="DIR", help=folder)
+        if from_result:
+            sub.add_argument("result", type=_path, metavar="RESULT", help="A result.json, or its folder.")
         return sub
 
     register = command("register", "Align one or more moving views to a fixed one.", _EXIT_STATUS)
@@ -32,6 +35,11 @@ def build_parser() -> argparse.ArgumentParser:
     register.add_argument("moving", type=_path, metavar="MOVING", nargs="+")
     _add_per_view(register)
     _add_outputs(register)
+
+    fuse = command("fuse", "Fuse the views of a stored result, without registering again.", _EXIT_STATUS, True)
+    _add_fusing(fuse)
+    apply = command("apply", "Carry a view's points, labels or other channels onto the fixed or fused clip.", "", True)
+    _add_applying(apply)
 
     sample = command("sample", "Simulate a study of three views, then align and fuse it.")
     sample.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="Chooses the heart.")
@@ -81,25 +89,44 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--spacing", type=_numbers, metavar="X[,Y,Z]", help="Millimetres, for rows that give none.")
     for sub in (batch, evaluate):
         sub.add_argument("--start", choices=("search", "current"), default="search", help="For rows that give none.")
-    for sub in (register, batch, evaluate, experiments):
+    for sub in (register, fuse, batch, evaluate, experiments):
         sub.add_argument("--mask-label", metavar="L", help="The ventricle's label value or segment name in the masks.")
+    for sub in (register, batch, evaluate, experiments):
         sub.add_argument("--planar", action="store_true", help="The clips are 2D+t: find two shifts and one angle.")
         _add_settings(sub)
+    for sub in (fuse, apply):
+        sub.add_argument("--planar", action="store_true", help="The clips are 2D+t.")
     return parser
 
 
-def _add_per_view(parser: argparse.ArgumentParser) -> None:
+def _add_fusing(parser: argparse.ArgumentParser) -> None:
+    add: Any = parser.add_argument
+    add("fixed", type=_path, metavar="FIXED")
+    add("moving", type=_path, metavar="MOVING", nargs="+", help="The clips that were registered, in any order.")
+    add("--accept", action="append", default=[], metavar="VIEW", help="Use this view although it is doubtful.")
+    add("--reject", action="append", default=[], metavar="VIEW", help="Leave this view out.")
+    add("--mode", dest="fuse", choices=FUSION_MODES, default=FUSION_MODES[0], help="Default: %(default)s.")
+    add("--device", choices=OPTIONS["device"].choices, default=argparse.SUPPRESS, help=OPTIONS["device"].help)
+    _add_per_view(parser, registers=False)
+    _add_clip_options(parser)
+
+
+def _add_applying(parser: argparse.ArgumentParser) -> None:
+    add: Any = parser.add_argument
+    add("data", type=_path, metavar="FILE", nargs="+", help="Markups, label maps, segmentations or other images.")
+    add("--view", metavar="VIEW", help="That the files lie on: its name or its clip. Needed if there are several.")
+    add("--onto", type=_path, metavar="CLIP", help="The fixed or the fused clip. Default: the fixed view's grid.")
+    add("--frame", type=_at_least(0), metavar="N", help="The view's frame that markups and 3D images are drawn on.")
+    add("--interpolation", choices=("linear", "nearest"), help="Default: nearest for label maps, else linear.")
+    add("--spacing", type=_numbers, metavar="X[,Y,Z]", help="Millimetres, as given to register.")
+    _add_format(parser, "Of the images")
+
+
+def _add_per_view(parser: argparse.ArgumentParser, registers: bool = True) -> None:
     group = parser.add_argument_group(
         "views", "Give those marked * once for all moving views, or once for each, in order."
     )
     add: Any = group.add_argument
-    add(
-        "--start",
-        type=start_choice,
-        action="append",
-        metavar="S",
-        help="* search (default), current (where the headers put the views), or a rigid .tfm, .txt or .h5 file.",
-    )
     add("--fixed-mask", type=_path, metavar="F", help="The fixed view's left ventricle.")
     add("--moving-mask", type=_path, action="append", metavar="F", help="Once for each moving view; - for none.")
     add(
@@ -107,19 +134,29 @@ def _add_per_view(parser: argparse.ArgumentParser) -> None:
     )
     add("--moving-mask-frame", type=int, action="append", metavar="N", help="*")
     add(
-        "--fixed-timing",
-        type=_timing,
-        metavar=TIMING_FORM,
-        help="Frames to a beat, then the frames of end-diastole and end-systole, in place of those found.",
-    )
-    add("--moving-timing", type=_timing, action="append", metavar=TIMING_FORM, help="*")
-    add(
         "--spacing",
         type=_numbers,
         action="append",
         metavar="X[,Y,Z]",
         help="Millimetres, in place of the headers'. Once for all views, or once for each, the fixed one first.",
     )
+    if not registers:
+        parser.set_defaults(start=None, fixed_timing=None, moving_timing=None)
+        return
+    add(
+        "--start",
+        type=start_choice,
+        action="append",
+        metavar="S",
+        help="* search (default), current (where the headers put the views), or a rigid .tfm, .txt or .h5 file.",
+    )
+    add(
+        "--fixed-timing",
+        type=_timing,
+        metavar=TIMING_FORM,
+        help="Frames to a beat, then the frames of end-diastole and end-systole, in place of those found.",
+    )
+    add("--moving-timing", type=_timing, action="append", metavar=TIMING_FORM, help="*")
 
 
 def _add_outputs(parser: argparse.ArgumentParser) -> None:
@@ -132,6 +169,10 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
         metavar="MODE",
         help="Write the fused clip. MODE is one of %(choices)s. Default: %(const)s.",
     )
+    _add_clip_options(group)
+
+
+def _add_clip_options(group: Any) -> None:
     group.add_argument("--no-bend", action="store_true", help="Fuse without bending each view onto the fixed one.")
     group.add_argument(
         "--beat-frames", type=int, metavar="N", help="Fuse into one beat of N frames. Default: the fixed view's frames."
@@ -144,13 +185,17 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--resample", action="store_true", help="Write each moving clip on the fixed view's grid.")
     group.add_argument("--include-doubtful", action="store_true", help="Fuse and resample doubtful views too.")
+    _add_format(group, "Of the fused and resampled clips")
+
+
+def _add_format(group: Any, subject: str) -> None:
     group.add_argument(
         "--format",
         type=lambda text: text.lower().lstrip("."),
         choices=CLIP_FORMATS,
         default=CLIP_FORMATS[0],
         metavar="EXT",
-        help="Of the fused and resampled clips; one of %(choices)s. Default: %(default)s.",
+        help=f"{subject}; one of %(choices)s. Default: %(default)s.",
     )
 
 

@@ -8,13 +8,14 @@ import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..studies.request import StudyRequest, ViewFiles
+from ..studies.request import ApplyRequest, StudyRequest, ViewFiles
 from .arguments import build_parser
 from .requests import request_from, settings_from, template_from
 
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     commands = {
         "register": _register,
+        "fuse": _fuse,
+        "apply": _apply,
         "sample": _sample,
         "batch": _batch,
         "evaluate": _research,
@@ -48,6 +51,40 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _register(arguments: argparse.Namespace) -> int:
     return _run_study(request_from(arguments), arguments.output)
+
+
+def _fuse(arguments: argparse.Namespace) -> int:
+    from ..files.results import read_results
+    from ..studies.reading import Study
+
+    request, source = request_from(arguments), _result_file(arguments)
+    read_results(source)  # a bad one is refused before the clips are read
+    study = Study.read(request)
+    from ..studies import stored
+    from .printing import print_study
+
+    folder = arguments.output or source.parent
+    with _progress_bar() as progress:
+        finished = stored.fuse(request, study, source, folder, progress)
+    print_study(finished.record, finished.changes, folder)
+    return _exit_status([finished.record])
+
+
+def _apply(arguments: argparse.Namespace) -> int:
+    from ..studies import applying
+
+    source = _result_file(arguments)
+    options = {field.name: getattr(arguments, field.name) for field in fields(ApplyRequest)}
+    request = replace(ApplyRequest(**options), result=source, data=tuple(arguments.data))
+    applied = applying.run(request, arguments.output or source.parent)
+    print(*applied.sentences, sep="\n")
+    return SOME_DOUBTFUL if applied.is_doubtful else ALL_RELIABLE
+
+
+def _result_file(arguments: argparse.Namespace) -> Path:
+    from ..files.results import RESULT_FILE
+
+    return arguments.result / RESULT_FILE if arguments.result.is_dir() else arguments.result
 
 
 def _sample(arguments: argparse.Namespace) -> int:
@@ -93,7 +130,7 @@ def _exit_status(records: Sequence[StudyRecord | None]) -> int:
     whole = [record for record in records if record and not record.faults]
     if len(whole) < len(records):
         return BAD_INPUT
-    return ALL_RELIABLE if all(result.reliable for record in whole for result in record.results) else SOME_DOUBTFUL
+    return SOME_DOUBTFUL if any(record.has_open_doubt for record in whole) else ALL_RELIABLE
 
 
 def _research(arguments: argparse.Namespace) -> int:

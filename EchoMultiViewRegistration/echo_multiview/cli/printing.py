@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..core.result import Result
+from ..core.volumes import Volumes
 from ..files.output_folder import Changes
-from ..files.record import FusionRecord, StudyRecord
+from ..files.record import PAGE_FILE, FusionRecord, StudyRecord
 from ..review import wording
-from ..studies.batch import Outcome
-from ..studies.table import SUMMARY_FILE, Cohort
+from ..studies.summary import Outcome
+from ..studies.table import INDEX_FILE, SUMMARY_FILE, Cohort
+
+_LINE_LENGTH = 110
 
 
 def print_study(record: StudyRecord, changes: Changes, folder: Path) -> None:
@@ -19,12 +24,13 @@ def print_study(record: StudyRecord, changes: Changes, folder: Path) -> None:
     if first.fixed_rhythm:
         print(f"{first.fixed_view.name} (fixed): {wording.beats(first.fixed_rhythm)}")
     for result, files in zip(record.results, record.view_files, strict=True):
-        print(f"{result.name}: {wording.verdict(result)}", *result.notes)
+        print(f"{result.name}: {wording.verdict(result)}", *result.notes, *_decision(record, result))
         if result.moving_rhythm:
             print(f"  {wording.beats(result.moving_rhythm)}")
         print(f"  {result.overlap:.0%} overlap, {result.seconds:.2f} s on {result.device}; {_see(folder, files)}")
     if record.fusion:
         _print_fusion(record.fusion, folder)
+    print(f"To watch it beat, open {folder / PAGE_FILE}")
     for sentence in changes.sentences():
         print(sentence)
     for fault in record.faults:
@@ -40,13 +46,14 @@ def print_cohort(cohort: Cohort, outcomes: Sequence[Outcome], changes: Changes, 
             print(f"{entry.name}: failed. {outcome.fault}")
             continue
         for result in outcome.record.results:
-            counts["reliable" if result.reliable else "doubtful"] += 1
+            counts[wording.status(result)] += 1
             if not result.reliable:
-                print(f"{entry.name}, {result.name}: {wording.verdict(result)}", *result.notes)
+                decision = _decision(outcome.record, result)
+                print(f"{entry.name}, {result.name}: {wording.verdict(result)}", *result.notes, *decision)
         for sentence in (*outcome.record.faults, *outcome.changes.sentences()):
             print(f"{entry.name}: {sentence}")
     totals = ", ".join(f"{count} {status}" for status, count in counts.items())
-    print(*changes.sentences(), f"{totals}; see {folder / SUMMARY_FILE}", sep="\n")
+    print(*changes.sentences(), f"{totals}; see {folder / INDEX_FILE} and {folder / SUMMARY_FILE}", sep="\n")
 
 
 def print_unused(headings: Sequence[str]) -> None:
@@ -67,6 +74,24 @@ def _print_fusion(fusion: FusionRecord, folder: Path) -> None:
         sentences.append(f"Left out: {', '.join(fusion.left_out)}.")
     print(*sentences, *fusion.notes)
     print(f"  {_see(folder, fusion.files)}")
+    if fusion.ventricle:
+        _print_volumes(fusion.ventricle)
+
+
+def _print_volumes(volumes: Volumes) -> None:
+    print(f"Ventricle: {wording.ejection_fraction(volumes)}", *volumes.notes)
+    listed = [
+        f"{phase.volume_ml:.0f} ml{'*' if phase.touches_edge else ''} in frame {phase.frame}"
+        + (f" ({phase.name})" if phase.name else "")
+        for phase in volumes.phases
+    ]
+    print(textwrap.fill(", ".join(listed), _LINE_LENGTH, initial_indent="  ", subsequent_indent="  "))
+    if any(phase.touches_edge for phase in volumes.phases):
+        print(f"  * {wording.AT_THE_EDGE}")
+
+
+def _decision(record: StudyRecord, result: Result) -> list[str]:
+    return [f"You have {decision} it."] if (decision := record.decision(result)) else []
 
 
 def _see(folder: Path, files: Sequence[str]) -> str:

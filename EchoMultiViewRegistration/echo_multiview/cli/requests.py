@@ -12,6 +12,7 @@ from ..core.settings import OPTIONS, Settings
 from ..studies.request import FusionOptions, StudyRequest, ViewFiles
 
 _OUTPUT_OPTIONS = ("fuse", "resample", "include_doubtful", "format")
+_DECISIONS = ("accept", "reject")
 _NO_MASK = Path("-")
 
 
@@ -20,7 +21,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
 
 
 def request_from(arguments: argparse.Namespace) -> StudyRequest:
-    """For ``register``."""
+    """For ``register`` and ``fuse``."""
     count = len(arguments.moving)
     clips = [arguments.fixed, *arguments.moving]
     masks = [arguments.fixed_mask, *_for_each(arguments, "moving_mask", count, can_share=False)]
@@ -53,6 +54,7 @@ def template_from(arguments: argparse.Namespace) -> StudyRequest:
 
 def _request(arguments: argparse.Namespace, views: list[ViewFiles]) -> StudyRequest:
     outputs = {name: value for name, value in vars(arguments).items() if name in _OUTPUT_OPTIONS}
+    outputs |= {name: tuple(value) for name, value in vars(arguments).items() if name in _DECISIONS}
     if "fuse" in outputs:
         outputs["fusion_options"] = _fusion_options(arguments)
     return StudyRequest(tuple(views), settings_from(arguments), arguments.planar, **outputs)

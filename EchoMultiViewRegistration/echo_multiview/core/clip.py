@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 from .grid import Floats, Grid, Matrix
@@ -41,6 +41,20 @@ class Clip:
         _check_layout(self.name, self.frames, self.grid)
         if self.frame_times is not None and len(self.frame_times) != len(self.frames):
             raise InputError(f"'{self.name}' has {len(self.frames)} frames but {len(self.frame_times)} frame times.")
+
+    @staticmethod
+    def from_array(
+        voxels: ArrayLike,
+        spacing: ArrayLike,
+        origin: ArrayLike = 0.0,
+        direction: ArrayLike = (1, 0, 0, 0, 1, 0, 0, 0, 1),
+        *,
+        name: str = "clip",
+    ) -> Clip:
+        """From ``voxels[t, k, j, i]`` or one volume ``[k, j, i]``, with ITK's geometry, in (i, j, k) order and LPS."""
+        array = np.asarray(voxels)
+        grid = Grid.from_geometry(array.shape, spacing, origin, direction)
+        return Clip(array if array.ndim == 4 else array[None], grid, name)
 
     @property
     def frame_positions(self) -> Floats:

@@ -81,9 +81,9 @@ _EXPERIMENTS = {
         ],
     ),
     "nonrigid": Experiment(
-        "The particle filter without and with a B-spline.",
+        "The particle filter without and with a B-spline, which is given the masks.",
         _from_both_starts(
-            *(f"{method},nonrigid={choice}" for method in _FILTERS for choice in ("off", "end-diastole"))
+            *(f"{method},nonrigid={choice}" for method in _FILTERS for choice in ("off", "end-diastole,masks=true"))
         ),
     ),
     "devices": Experiment(

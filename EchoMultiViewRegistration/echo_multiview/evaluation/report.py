@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from .. import __version__
 from ..files.messages import without_folders
 from ..files.output_folder import OutputFolder, by_opening
 from ..files.tables import write_table
-from . import charts
+from . import charts, significance
 from .cases import Cases
 from .trials import Trial
 
@@ -36,6 +37,7 @@ _MEASURES = {
 }
 _PLOTTED = ("tre_after", "rotation_after", "landmarks_after", "dice_after", "seconds")
 _TESTED = ("tre_after", "landmarks_after", "dice_after")
+_SETTINGS_SHOWN = {"metric": "Metric", "optimizer": "Optimiser", "seed": "Seed", "given_masks": "Given masks"}
 _PERCENTILES = {"Min": 0, "25%": 25, "50%": 50, "75%": 75, "Max": 100}
 _COUNTS: dict[str, Callable[[dict[str, Any]], bool]] = {
     "Failed": lambda run: run["failed"],
@@ -79,7 +81,8 @@ def write_report(
     not_run = f"<h2>Not run</h2><ul>{items}</ul>" if faults else ""
     page = (
         f"{_PAGE_OPENING}<style>{_STYLE}</style>"
-        f"<h1>{_TITLE}</h1><p>{escape(cases.source)} {_TERMS}</p>{not_run}{''.join(sections)}</html>"
+        f"<h1>{_TITLE}</h1><p>EchoMultiViewRegistration {__version__}. {escape(cases.source)} {_TERMS}</p>"
+        f"{not_run}{''.join(sections)}</html>"
     )
     run_rows = []
     frame_rows: list[dict[str, Any]] = []
@@ -123,6 +126,7 @@ def comparison(trials: list[Trial]) -> str:
             with_dice, lambda trial: [each.dice for each in trial.evaluation.by_iteration]
         )
     parts = [
+        _methods(trials),
         "<h3>Medians (75th percentiles)</h3>",
         _summary(trials, measures),
         image(charts.box_plots(plotted), "Box plots of each measure by method"),
@@ -131,7 +135,7 @@ def comparison(trials: list[Trial]) -> str:
     ]
     if with_dice:
         parts += [_percentiles(with_dice), _correlation(with_dice)]
-    parts += [_tests(_MEASURES[key], measures[key]) for key in _TESTED if key in measures]
+    parts += [_tests(key, trials) for key in _TESTED if key in measures]
     return "".join(parts)
 
 
@@ -198,26 +202,31 @@ def _correlation(trials: list[Trial]) -> str:
     return f"<h3>NCC and Dice</h3><p>Pearson's r = {r:.2f} (p = {p:.2g}) over {len(ncc)} runs.</p>{chart}"
 
 
-def _tests(measure: str, series: charts.Series) -> str:
-    groups = [*series.values()]
-    if len(groups) < 2 or min(map(len, groups)) < 2 or not np.ptp(np.concatenate(groups)):
-        return ""
-    import scikit_posthocs  # slow to import
-
-    statistic, p = stats.kruskal(*groups)
-    pairwise = scikit_posthocs.posthoc_dunn(groups, p_adjust="bonferroni").to_numpy()
+def _methods(trials: list[Trial]) -> str:
+    """What each one ran, and a warning of any that was scored by masks that it had seen."""
     rows = []
-    for number, method in enumerate(series):
-        lower_triangle = [f"{value:.2g}" for value in pairwise[number, :number]]
-        blanks = [""] * (len(groups) - 1 - number)
-        rows.append([f"{number + 1}. {method}", *lower_triangle, *blanks])
-    text = (
-        f"Kruskal-Wallis: H({len(groups) - 1}) = {statistic:.1f}, p = {p:.2g}. "
-        "Dunn's tests, with Bonferroni's correction:"
-    )
-    return f"<h3>Do the methods differ in {escape(measure)}?</h3><p>{text}</p>" + _table(
-        ["", *map(str, range(1, len(groups)))], rows
-    )
+    favoured = []
+    for method, runs in _by_method(trials, lambda trial: trial.values).items():
+        rows.append([method, *(", ".join(sorted({str(run[key]) for run in runs})) for key in _SETTINGS_SHOWN)])
+        if any(run["given_masks"] for run in runs):
+            favoured.append(method)
+    note = "No method was given masks; where there are any, they only score."
+    if favoured:
+        note = f"Given the very masks that score them, so that their Dice is flattered: {'; '.join(favoured)}."
+    return f"<h3>What ran</h3>{_table(['Method', *_SETTINGS_SHOWN.values()], rows)}<p><b>{escape(note)}</b></p>"
+
+
+def _tests(key: str, trials: list[Trial]) -> str:
+    by_pair = _by_method(trials, lambda trial: (trial.pair, trial.values[key]) if key in trial.values else None)
+    samples = [dict(runs) for runs in by_pair.values()]
+    parts = []
+    for test in filter(None, [significance.unpaired(samples), significance.paired(samples)]):
+        rows = []
+        for number, method in enumerate(by_pair):
+            lower_triangle = [f"{value:.2g}" for value in test.pairwise[number, :number]]
+            rows.append([f"{number + 1}. {method}", *lower_triangle, *[""] * (len(samples) - 1 - number)])
+        parts.append(f"<p>{escape(test.text)}</p>" + _table(["", *map(str, range(1, len(samples)))], rows))
+    return f"<h3>Do the methods differ in {escape(_MEASURES[key])}?</h3>{''.join(parts)}" if parts else ""
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import __version__
 from ..core.clip import Clip
 from ..core.errors import InputError
 from ..core.progress import Progress
@@ -25,10 +26,14 @@ class Variant:
     label: str
     settings: Settings
     start: str | None  # None for the pair's own, or else the search
+    sees_masks: bool = False  # otherwise they only score it
 
     @classmethod
     def parse(cls, text: str, base: Settings) -> Variant:
-        """From ``method`` or ``method:setting=value,...``, where ``start`` counts as a setting."""
+        """From ``method`` or ``method:setting=value,...``, where ``start`` and ``masks`` count as settings.
+
+        A method is given the masks only if it asks for them: by ``masks=true``, or by the metric ``mask-ncc``.
+        """
         method, _, rest = text.partition(":")
         changes = {}
         for part in filter(None, rest.split(",")):
@@ -37,8 +42,12 @@ class Variant:
         start = changes.pop("start", None)
         if start not in (None, "search", "current"):
             raise InputError(f"The start in '{text}' must be search or current.")
+        masks = changes.pop("masks", "false").lower()
+        if masks not in ("true", "false"):
+            raise InputError(f"The setting masks in '{text}' must be true or false.")
         values = {name: OPTIONS[name].parse(value) if name in OPTIONS else value for name, value in changes.items()}
-        return cls(text, Settings.from_keywords(asdict(base) | {"method": method} | values), start)
+        settings = Settings.from_keywords(asdict(base) | {"method": method} | values)
+        return cls(text, settings, start, sees_masks=masks == "true" or settings.metric == "mask-ncc")
 
 
 @dataclass(frozen=True)
@@ -70,15 +79,27 @@ def run_trials(
         for count, variant in enumerate(variants):
             step(count / len(variants))
             start = variant.start or ("search" if case.start is None else case.start)
+            given = masks if variant.sees_masks else {}
             try:
-                result = register(case.fixed, case.moving, start=start, **masks, **timings, **asdict(variant.settings))
+                result = register(case.fixed, case.moving, start=start, **given, **timings, **asdict(variant.settings))
             except InputError as error:
                 faults.append(f"{name}, {variant.label}: {error}")
                 continue
             evaluation = evaluate(result, one_frame)
-            picture = draw_overlay(case.fixed, case.moving, result) if draw_overlay and result.dice else None
-            trials.append(Trial(name, variant.label, _values(result, evaluation), evaluation, picture))
+            values = _values(result, evaluation) | _provenance(result, variant.sees_masks and all(masks.values()))
+            picture = draw_overlay(case.fixed, case.moving, result) if draw_overlay and "dice_after" in values else None
+            trials.append(Trial(name, variant.label, values, evaluation, picture))
     return trials, faults
+
+
+def _provenance(result: Result, was_given_masks: bool) -> dict[str, Any]:
+    return {
+        "metric": result.metric,
+        "optimizer": result.settings.optimizer_name,
+        "seed": result.seed,
+        "given_masks": was_given_masks,
+        "version": __version__,
+    }
 
 
 def _values(result: Result, evaluation: Evaluation) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ..core.colour import to_b_mode
 from ..core.errors import InputError
 from ..core.limits import check_extent, check_size
 from .folders import order_frames
+from .fused import with_stored_mappings
 from .itk_images import HEADERS, open_image
 from .masks import segment_keys
 from .names import PathLike, existing, extension, view_name
@@ -21,6 +22,8 @@ from .stack import Stack
 
 def read_sequence(path: PathLike, *, spacing: ArrayLike | None = None, planar: bool = False) -> Clip:
     """Read a 4D NRRD, NIfTI or MetaImage file, a ``.seq.nrrd``, a QLAB DICOM, a single volume, or a folder of them.
+
+    A fused clip comes with the mappings that the commands stored beside it, so that ``apply`` can bend onto it.
 
     Args:
         spacing: Millimetres, one value or one for each axis, in place of the header's.
@@ -45,7 +48,7 @@ def read_sequence(path: PathLike, *, spacing: ArrayLike | None = None, planar: b
         raise InputError(f"'{path}' states no usable spacing; give it in millimetres, with --spacing or spacing=.")
 
     frames, colour_notes = to_b_mode(stack.volumes) if stack.is_colour else (stack.volumes, ())
-    return Clip(
+    clip = Clip(
         frames,
         grid,
         view_name(path),
@@ -55,6 +58,7 @@ def read_sequence(path: PathLike, *, spacing: ArrayLike | None = None, planar: b
         source_format=stack.source_format,
         header_grid=None if spacing is None else stack.grid,
     )
+    return with_stored_mappings(clip, path)
 
 
 def _read_file(path: Path, planar: bool) -> Stack:

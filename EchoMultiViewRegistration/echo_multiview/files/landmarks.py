@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -15,9 +18,20 @@ from ..core.grid import Floats
 from .names import PathLike, existing
 
 Points = Floats
+MARKUPS_EXTENSIONS = {".json": ".mrk.json", ".fcsv": ".fcsv"}  # a file's last, and its whole
 
 _SIGNS_TO_LPS = {"RAS": (-1, -1, 1), "0": (-1, -1, 1), "LPS": (1, 1, 1), "1": (1, 1, 1)}
 _MILLIMETRES = {"mm": 1.0, "um": 0.001}
+_MADE_OF_POINTS = ("Fiducial", "Line", "Angle", "Curve", "ClosedCurve")
+_MARKUPS_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
+_FCSV_HEADER = (
+    "# Markups fiducial file version = 5.0\n# CoordinateSystem = LPS\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+)
+_FCSV_UNTURNED_AND_VISIBLE = (0, 0, 0, 1, 1, 1, 0)
 _FCSV_LABEL_COLUMN = 11
 _FCSV_STATUS_COLUMN = 14
 _FCSV_NOT_PLACED = ("0", "1", "3")  # undefined, being placed, skipped
@@ -31,6 +45,7 @@ class _NotAPositionError(ValueError):
 class _Landmark:
     label: str
     position: Floats | None  # LPS millimetres; None if it is not placed
+    markup: tuple[int, str] = (0, "Fiducial")  # the number and the type of the one that it belongs to
 
     @property
     def key(self) -> str:
@@ -68,6 +83,27 @@ def read_landmark_pairs(fixed_path: PathLike, moving_path: PathLike) -> tuple[Po
     return _positions(fixed), _positions(moving)
 
 
+def moved_markups(path: Path, move: Callable[[Points], Points]) -> str:
+    """The file's text with its placed points moved, in LPS. Only their labels and the markups' types are copied."""
+    landmarks = _placed(_read(path))
+    if not landmarks:
+        raise InputError(f"'{path}' has no placed point.")
+    if others := {landmark.markup[1] for landmark in landmarks} - {*_MADE_OF_POINTS}:
+        raise InputError(f"'{path}' holds a {others.pop()}; only points, lines, angles and curves can be carried.")
+    moved = zip(landmarks, move(_positions(landmarks)).tolist(), strict=True)
+    if path.suffix.lower() == ".fcsv":
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        for number, (each, place) in enumerate(moved, 1):
+            writer.writerow([number, *place, *_FCSV_UNTURNED_AND_VISIBLE, each.label, "", ""])
+        return _FCSV_HEADER + text.getvalue()
+    points: dict[tuple[int, str], list[dict[str, object]]] = {}
+    for each, place in moved:
+        points.setdefault(each.markup, []).append({"label": each.label, "position": place, "positionStatus": "defined"})
+    markups = [{"type": kind, "coordinateSystem": "LPS", "controlPoints": own} for (_, kind), own in points.items()]
+    return json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": markups}, indent=2) + "\n"
+
+
 def _placed(landmarks: list[_Landmark]) -> list[_Landmark]:
     return [landmark for landmark in landmarks if landmark.position is not None]
 
@@ -95,14 +131,15 @@ def _read(path: PathLike) -> list[_Landmark]:
 
 def _from_json(text: str) -> list[_Landmark]:
     landmarks = []
-    for markup in json.loads(text)["markups"]:
+    for number, markup in enumerate(json.loads(text)["markups"]):
+        owner = number, str(markup.get("type", "Fiducial"))
         unit = markup.get("coordinateUnits", "mm")  # a name, or a coded entry that begins with it
         scale = _MILLIMETRES[unit if isinstance(unit, str) else unit[0]]
         system = markup.get("coordinateSystem", "LPS")
         for point in markup.get("controlPoints", []):
             is_placed = point.get("positionStatus", "defined") == "defined"
             position = scale * _in_lps(point["position"], system) if is_placed else None
-            landmarks.append(_Landmark(str(point.get("label") or ""), position))
+            landmarks.append(_Landmark(str(point.get("label") or ""), position, owner))
     return landmarks
 
 

@@ -46,7 +46,7 @@ def read_mask(
         stack = file.read()
     if stack.is_colour:
         raise InputError(f"The mask '{path}' is a colour image, not a label map.")
-    grid = _place(path, stack, spacing, clip)
+    grid = place_drawing(path, stack, spacing, clip)
 
     labels = np.nan_to_num(stack.volumes).round() if stack.volumes.dtype.kind == "f" else stack.volumes
     if segment_keys(file.keys):
@@ -72,7 +72,11 @@ def _segment(path: Path, layers: NDArray[Any], keys: dict[str, str], label: int 
     names = [keys.get(f"{segment}_Name", segment) for segment in segments]
     values = [keys.get(f"{segment}_LabelValue") for segment in segments]
     chosen = choose_segment(str(path), names, label, values)
-    segment, value = segments[chosen], values[chosen]
+    return segment_voxels(path, layers, keys, segments[chosen])
+
+
+def segment_voxels(path: Path, layers: NDArray[Any], keys: dict[str, str], segment: str) -> NDArray[np.bool_]:
+    value = keys.get(f"{segment}_LabelValue")
     own_layer = segment.removeprefix("Segment")  # as it was before layers were shared
     try:
         layer = layers[min(int(keys.get(f"{segment}_Layer", own_layer)), len(layers) - 1)]
@@ -81,7 +85,7 @@ def _segment(path: Path, layers: NDArray[Any], keys: dict[str, str], label: int 
         raise InputError(f"The mask '{path}' is damaged: a segment's layer or label value is not usable.") from None
 
 
-def _place(path: Path, stack: Stack, spacing: ArrayLike | None, clip: Clip | None) -> Grid:
+def place_drawing(path: Path, stack: Stack, spacing: ArrayLike | None, clip: Clip | None) -> Grid:
     if clip is not None and clip.header_grid is not None:
         if not stack.states_spacing and stack.grid.shape == clip.grid.shape:
             return clip.grid

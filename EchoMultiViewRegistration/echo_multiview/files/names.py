@@ -37,12 +37,12 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     names = list(names)
     used = {name.casefold() for name in taken}
     asked = {name.casefold() for name in names}
+    last_numbers: dict[str, int] = {}  # so that many repeats do not each count up from 2
     chosen = []
     for name in names:
         free = name
-        number = 1
-        while free.casefold() in used or (number > 1 and free.casefold() in asked):
-            number += 1
+        while free.casefold() in used or (free != name and free.casefold() in asked):
+            number = last_numbers[name.casefold()] = last_numbers.get(name.casefold(), 1) + 1
             free = f"{name}_{number}"
         used.add(free.casefold())
         chosen.append(free)

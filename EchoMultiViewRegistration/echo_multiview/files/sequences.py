@@ -38,11 +38,9 @@ def write_sequence(clip: Clip | Mask, path: PathLike, *, times_of: Clip | None =
     if isinstance(clip, Clip):
         write_frames(clip.frames, clip.grid, path, clip.frame_times, clip.time_unit)
     elif times_of is None:
-        write_frames(_mask_frames(clip, max(clip.frame_numbers) + 1), clip.grid, path, None, "")
+        write_frames(mask_frames(clip, max(clip.frame_numbers) + 1), clip.grid, path, None, "")
     else:
-        write_frames(
-            _mask_frames(clip, len(times_of.frames)), clip.grid, path, times_of.frame_times, times_of.time_unit
-        )
+        write_frames(mask_frames(clip, len(times_of.frames)), clip.grid, path, times_of.frame_times, times_of.time_unit)
 
 
 def write_frames(
@@ -55,7 +53,7 @@ def write_frames(
     with whole_file(path) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting, draft.open("wb") as file:
         count = 0
         for frame in frames:
-            stored = np.ascontiguousarray(frame, _stored_type(frame.dtype))
+            stored = np.ascontiguousarray(frame, stored_type(frame.dtype))
             waiting.write(stored.data)
             count += 1
         write(file, _Waiting(waiting, Layout(draft.name, count, stored.dtype, grid, times, time_unit)))
@@ -131,13 +129,13 @@ def _packed(blocks: Iterable[bytes], wrapper: int) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def _stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """No format has truth values or half precision."""
     widened = {"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name)
     return np.dtype(widened).newbyteorder("<")
 
 
-def _mask_frames(mask: Mask, count: int) -> list[NDArray[np.bool_]]:
+def mask_frames(mask: Mask, count: int) -> list[NDArray[np.bool_]]:
     drawn = dict(zip(mask.frame_numbers, mask.voxels, strict=True))
     for number in drawn:
         if not 0 <= number < count:

@@ -1,9 +1,20 @@
-"""A result in words, for the terminal and the pictures."""
+"""A result in words, for the terminal, the pictures and the pages."""
 
 from __future__ import annotations
 
+import numpy as np
+
+from ..core.grid import transform_points
+from ..core.poses import degrees_between
 from ..core.result import Result
 from ..core.rhythm import Rhythm
+from ..core.volumes import Volumes
+
+AT_THE_EDGE = "The ventricle touches the edge of what the traced views saw, so it may be larger."
+
+
+def status(result: Result) -> str:
+    return "reliable" if result.reliable else "doubtful"
 
 
 def verdict(result: Result) -> str:
@@ -15,7 +26,7 @@ def verdict(result: Result) -> str:
 
 def beats(rhythm: Rhythm) -> str:
     """Such as ``2 beats; end-diastole in frames 0, 12; end-systole in frame 5``."""
-    parts = [_counted(len(rhythm.beats), "beat")]
+    parts = [counted(len(rhythm.beats), "beat")]
     moments = {
         "end-diastole": [beat.end_diastole for beat in rhythm.beats],
         "end-systole": [beat.end_systole for beat in rhythm.beats],
@@ -26,5 +37,25 @@ def beats(rhythm: Rhythm) -> str:
     return "; ".join(parts)
 
 
-def _counted(count: int, noun: str) -> str:
+def correction(result: Result) -> tuple[float, float]:
+    """From before to after: the degrees by which the view was turned, and the millimetres that its heart moved."""
+    heart = np.array(result.heart_centre or (0.0, 0.0, 0.0))
+    was_at = transform_points(result.before @ np.linalg.inv(result.moving_to_fixed), heart)
+    return float(degrees_between(result.before, result.moving_to_fixed)), float(np.linalg.norm(heart - was_at))
+
+
+def ejection_fraction(volumes: Volumes) -> str:
+    if volumes.ejection_fraction is None:
+        return "No ejection fraction: that needs tracings of both end-diastole and end-systole."
+    caveat = ", of a ventricle that may be cut off" if volumes.is_ejection_cut else ""
+    return f"Ejection fraction {volumes.ejection_fraction:.0%}{caveat}."
+
+
+def planes(are_cardiac: bool) -> str:
+    if are_cardiac:
+        return "The planes follow the traced ventricle: along its axis with the apex up, and across it from the apex."
+    return "The planes follow the fixed view's own axes. Give a mask of the ventricle for long- and short-axis planes."
+
+
+def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count or 'no'} {noun}s"

@@ -5,52 +5,27 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .. import __version__
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..files.messages import without_folders
 from ..files.output import remove_drafts
-from ..files.output_folder import Changes, OutputFolder, by_opening
-from ..files.record import StudyRecord, read_record, study_folder
+from ..files.output_folder import Changes
+from ..files.record import Fingerprints, StudyRecord, read_record, study_folder
 from ..files.results import FORMAT_VERSION, RESULT_FILE
-from ..files.tables import write_table
 from .request import StudyRequest
-from .table import SUMMARY_FILE, Cohort, Entry
+from .summary import Outcome, write_summary
+from .table import Cohort, Entry
 from .workers import Runner
 
-_COLUMNS = (
-    "study",
-    "view",
-    "status",
-    "reason",
-    "overlap",
-    "metric",
-    "score_before",
-    "score_after",
-    "dice",
-    "seconds",
-    "folder",
-    "uncertainty_mm",
-)
-_RELEASED_HEADER = "study,view,status,reason,overlap,metric,score_before,score_after,dice,seconds,folder\n"
+_REGISTRATION_CHOICES = ("views", "settings", "planar")
 _WORKER_DIED = "The process working on this study died, perhaps for want of memory; try fewer --workers."
 _DETACHED_HEADERS = (".mhd", ".nhdr")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Of one study. With neither a record nor a fault, it has not been run."""
-
-    record: StudyRecord | None = None
-    fault: str = ""
-    changes: Changes = field(default_factory=Changes)
 
 
 def run(cohort: Cohort, folder: Path, runner: Runner, progress: Progress) -> tuple[list[Outcome], Changes]:
@@ -64,7 +39,7 @@ def run(cohort: Cohort, folder: Path, runner: Runner, progress: Progress) -> tup
         if entry.request and not outcomes[number].record
     }
     # This fails at once if the folder cannot be written, and leaves no stale summary after a kill.
-    changes = _write_summary(cohort, outcomes, folder)
+    changes = write_summary(cohort, outcomes, folder)
     for number, entry in enumerate(entries):
         if entry.fault:
             outcomes[number] = _failure(entry, paths[number], entry.fault)
@@ -82,18 +57,22 @@ def run(cohort: Cohort, folder: Path, runner: Runner, progress: Progress) -> tup
     finally:
         for number in left:  # it may have finished just as the batch was interrupted
             outcomes[number] = Outcome(_current_record(entries[number], paths[number]))
-        _write_summary(cohort, outcomes, folder)
+        write_summary(cohort, outcomes, folder)
     return outcomes, changes
 
 
 def run_study(request: StudyRequest, folder: Path) -> Outcome:
     """What a worker does. It never raises."""
     try:
-        from . import reading, register  # only workers need SimpleITK and torch
+        from . import reading, register, stored  # only workers need SimpleITK and torch
 
         remove_drafts(folder)
-        fingerprint = _fingerprint(request)  # first, in case a file changes while it is read
-        finished = register.run(request, reading.Study.read(request), folder, Progress(), fingerprint)
+        fingerprints = _fingerprints(request)  # first, in case a file changes while it is read
+        study = reading.Study.read(request)
+        if _is_registered(read_record(folder), fingerprints, folder):
+            finished = stored.fuse(request, study, folder / RESULT_FILE, folder, Progress(), fingerprints)
+        else:
+            finished = register.run(request, study, folder, Progress(), fingerprints)
     except InputError as error:
         return Outcome(fault=str(error))
     except Exception as error:
@@ -104,7 +83,7 @@ def run_study(request: StudyRequest, folder: Path) -> Outcome:
 
 def _failure(entry: Entry, folder: Path, fault: str) -> Outcome:
     """An earlier result must not pass for this run's. The fault may be a passing one, so it is moved, not removed."""
-    if record := _record_of_this_request(entry, folder):  # the worker got as far as the transforms
+    if record := _registered_record(entry, folder):  # the worker got as far as the transforms
         return Outcome(replace(record, faults=[without_folders(fault)]))
     try:
         subfolder = study_folder(folder, entry.files).set_aside()
@@ -117,29 +96,47 @@ def _failure(entry: Entry, folder: Path, fault: str) -> Outcome:
 
 def _current_record(entry: Entry, folder: Path) -> StudyRecord | None:
     """The record in that folder, if the study need not be run again."""
-    record = _record_of_this_request(entry, folder)
-    return record if record and not record.faults else None
-
-
-def _record_of_this_request(entry: Entry, folder: Path) -> StudyRecord | None:
-    record = read_record(folder)
-    if entry.request is None or record is None or record.format_version != FORMAT_VERSION:
+    record = _registered_record(entry, folder)
+    if record is None or entry.request is None or record.faults:
         return None
-    try:
-        is_current = record.fingerprint == _fingerprint(entry.request)
-    except OSError:  # the worker will say what is wrong with the input
-        return None
+    is_current = record.fingerprints.outputs == _outputs_fingerprint(entry.request)
     return record if is_current and all((folder / name).exists() for name in record.files) else None
 
 
-def _fingerprint(request: StudyRequest) -> str:
-    """Of the choices, and of each input's place, size and time of change."""
+def _registered_record(entry: Entry, folder: Path) -> StudyRecord | None:
+    """The record in that folder, if its poses are those of these inputs and settings."""
+    record = read_record(folder)
+    try:
+        return record if entry.request and _is_registered(record, _fingerprints(entry.request), folder) else None
+    except OSError:  # the worker will say what is wrong with the input
+        return None
+
+
+def _is_registered(record: StudyRecord | None, fingerprints: Fingerprints, folder: Path) -> bool:
+    if record is None or record.format_version != FORMAT_VERSION:
+        return False
+    transforms = [name for name in record.files if name.endswith(".tfm")]
+    is_current = record.fingerprints.registration == fingerprints.registration
+    return is_current and all((folder / name).exists() for name in transforms)
+
+
+def _fingerprints(request: StudyRequest) -> Fingerprints:
+    """The registration's is of its choices, and of each input's place, size and time of change."""
     stamps = []
     for path in request.inputs:
         for file in _files_behind(path):
             status = file.stat()
             stamps.append((str(file), status.st_size, status.st_mtime_ns))
-    return hashlib.sha256(json.dumps([__version__, asdict(request), stamps], default=str).encode()).hexdigest()
+    choices = [asdict(request)[name] for name in _REGISTRATION_CHOICES]
+    return Fingerprints(_hash([__version__, choices, stamps]), _outputs_fingerprint(request))
+
+
+def _outputs_fingerprint(request: StudyRequest) -> str:
+    return _hash({name: value for name, value in asdict(request).items() if name not in _REGISTRATION_CHOICES})
+
+
+def _hash(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
 
 
 def _files_behind(path: Path) -> list[Path]:
@@ -152,41 +149,3 @@ def _files_behind(path: Path) -> list[Path]:
     else:
         files = [path]
     return sorted(file for file in files if file.exists())
-
-
-def _write_summary(cohort: Cohort, outcomes: list[Outcome], path: Path) -> Changes:
-    rows = [
-        row
-        for entry, outcome in zip(cohort.entries, outcomes, strict=True)
-        for row in _rows(entry, outcome, path / entry.folder_name)
-    ]
-    folder = OutputFolder(path, SUMMARY_FILE, [cohort.path], by_opening({SUMMARY_FILE: _RELEASED_HEADER}))
-    with folder.replacing() as drafts:
-        write_table(drafts.add(SUMMARY_FILE), _COLUMNS, rows)
-    return folder.changes
-
-
-def _rows(entry: Entry, outcome: Outcome, folder: Path) -> Iterator[dict[str, Any]]:
-    record = outcome.record
-    if outcome.fault:
-        yield {"study": entry.name, "status": "failed", "reason": without_folders(outcome.fault)}
-    elif record is None:
-        reason = "What its folder holds is not the finished result." if (folder / RESULT_FILE).exists() else ""
-        yield {"study": entry.name, "status": "not run", "reason": reason}
-    else:
-        fusion_notes = record.fusion.notes if record.fusion else ()
-        for result in record.results:
-            yield {
-                "study": entry.name,
-                "view": result.name,
-                "status": "reliable" if result.reliable else "doubtful",
-                "reason": without_folders(" ".join([result.reason, *result.notes, *fusion_notes, *record.faults])),
-                "overlap": result.overlap,
-                "metric": result.metric,
-                "score_before": result.score_before,
-                "score_after": result.score_after,
-                "dice": result.dice.after if result.dice else None,
-                "seconds": result.seconds,
-                "folder": entry.folder_name,
-                "uncertainty_mm": result.uncertainty_mm,
-            }

@@ -13,6 +13,7 @@ from ..files.tables import Table
 
 FIXED, MOVING = "fixed", "moving"
 CLIP = ""
+ACCEPT, REJECT = "accept", "reject"
 NAME_HEADINGS = ("study", "id", "studyid")  # the first that is filled; never "name", which is usually the patient's
 
 _DETAILS = (CLIP, "mask", "maskframe", "masklabel", "spacing", "timing", "start", "landmarks", "truth")
@@ -39,8 +40,10 @@ _OTHER_NAMES = {
 }
 _COMMON_WORDS = ("frame", "label")  # ours only next to "fixed" or "moving"
 _EMPTY_ENDING = re.compile(r"(filename|filepath|file|path|mm|number|index|value)$")
+_DECISION_HEADING = re.compile(f"({ACCEPT}|{REJECT})(ed)?(views?)?")
 _LONGEST_HEADING = 60
 _MISSPELLING_LIKENESS = 0.8
+_DECISION_LIKENESS = 0.83  # which lets "project" and "subject" pass
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Columns:
                 self._add(self._resolve(column, heading), place)
             elif _plain(heading) in NAME_HEADINGS:
                 self._add(_plain(heading), place)
+            elif decision := _DECISION_HEADING.fullmatch(_plain(heading)):
+                self._add(decision[1], place)
             elif meant := _resembled(heading):
                 raise self._refusal(heading, f"looks like '{meant}'; call it that, or something unlike it")
             else:
@@ -85,6 +90,10 @@ class Columns:
 
     def name(self, cells: list[str]) -> str:
         return self._first_filled(cells, [*NAME_HEADINGS])
+
+    def decided(self, cells: list[str], decision: str) -> str:
+        """The views that the row lists under ``ACCEPT`` or ``REJECT``."""
+        return self._first_filled(cells, [decision])
 
     def cell(self, cells: list[str], view: Column, detail: str) -> str:
         """The view's own, or else one that it shares; empty if there is none."""
@@ -192,6 +201,9 @@ def _resembled(heading: str) -> str | None:
     if rest in _OTHER_NAMES and (role or rest not in _COMMON_WORDS):
         return _spelt_out(role, _OTHER_NAMES[rest])
     typed = role + rest
+    for decision in (ACCEPT, REJECT):
+        if (role and rest.startswith(decision)) or difflib.get_close_matches(typed, [decision], 1, _DECISION_LIKENESS):
+            return decision
     for our_role in (FIXED, MOVING, ""):
         for detail in _DETAILS:
             ours = our_role + detail

@@ -41,10 +41,26 @@ class StudyRequest:
     resample: bool = False
     include_doubtful: bool = False
     format: str = CLIP_FORMATS[0]
+    accept: tuple[str, ...] = ()  # views to use although they are doubtful, by name
+    reject: tuple[str, ...] = ()  # and to leave out
+    name: str = ""  # from a table
 
     @property
     def inputs(self) -> list[Path]:
         return [path for view in self.views for path in (view.clip, view.mask, view.start) if isinstance(path, Path)]
+
+
+@dataclass(frozen=True)
+class ApplyRequest:
+    result: Path
+    data: tuple[Path, ...]
+    view: str | None = None  # its name, or its clip's path
+    onto: Path | None = None
+    frame: int | None = None
+    interpolation: str | None = None
+    spacing: tuple[float, ...] | None = None
+    planar: bool = False
+    format: str = CLIP_FORMATS[0]
 
 
 def start_choice(text: str, path: Path | None = None) -> Path | str:

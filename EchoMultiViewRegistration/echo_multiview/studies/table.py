@@ -10,10 +10,11 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..files.names import distinct
 from ..files.tables import Row, Table, read_table
-from .columns import CLIP, FIXED, Column, Columns, is_header
+from .columns import ACCEPT, CLIP, FIXED, REJECT, Column, Columns, is_header
 from .request import TIMING_FORM, StudyRequest, ViewFiles, start_choice
 
 SUMMARY_FILE = "summary.csv"
+INDEX_FILE = "index.html"
 
 _LONGEST_FOLDER_NAME = 60
 _LONGEST_FRAME_NUMBER = 9  # digits
@@ -48,7 +49,7 @@ def read_studies(path: Path, template: StudyRequest, encoding: str) -> Cohort:
     columns = Columns(table, str(path))
     names = [columns.name(row.cells) or f"study{number}" for number, row in enumerate(table.rows, 1)]
     folders = distinct(
-        [_UNSAFE_IN_A_FOLDER_NAME.sub("_", name[:_LONGEST_FOLDER_NAME]) for name in names], [SUMMARY_FILE]
+        [_UNSAFE_IN_A_FOLDER_NAME.sub("_", name[:_LONGEST_FOLDER_NAME]) for name in names], [SUMMARY_FILE, INDEX_FILE]
     )
     entries = [
         _RowReader(path, table, columns, row).entry(name, folder, template)
@@ -69,7 +70,13 @@ class _RowReader:
         files = tuple(path for view in all_views for detail in _FILE_DETAILS if (path := self._path(view, detail)))
         try:
             views = self._given(all_views)
-            request = replace(template, views=tuple(self._view(view, template.views[0]) for view in views))
+            request = replace(
+                template,
+                views=tuple(self._view(view, template.views[0]) for view in views),
+                accept=self._decided(ACCEPT),
+                reject=self._decided(REJECT),
+                name=name,
+            )
         except InputError as error:
             return Entry(name, folder_name, files, fault=f"Line {self.row.line} of '{self.source.name}': {error}")
         landmarks = tuple(path for view in views if (path := self._path(view, "landmarks")))
@@ -100,6 +107,10 @@ class _RowReader:
             timing=_timing(self._text(view, "timing"), self.table.separator),
             start=start_choice(start, self._located(start)) if start else defaults.start,
         )
+
+    def _decided(self, decision: str) -> tuple[str, ...]:
+        cell = self.columns.decided(self.row.cells, decision)
+        return (cell,) if cell else ()
 
     def _text(self, view: Column, detail: str) -> str:
         return self.columns.cell(self.row.cells, view, detail)

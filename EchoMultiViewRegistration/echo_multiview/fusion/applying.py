@@ -1,0 +1,255 @@
+"""Carrying what lies on a moving view onto the fixed or the fused clip: points, masks, label maps, other channels."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import replace
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.clip import Clip, Mask
+from ..core.errors import InputError
+from ..core.grid import Floats, Grid, transform_points
+from ..core.identity import ViewIdentity
+from ..core.labels import is_label_map
+from ..core.limits import check_size
+from ..core.mapping import ViewMapping
+from ..core.mask_times import MaskTimes
+from ..core.result import Result
+from ..numerics.tensors import CPU
+from ..preparation.carrying import carry_frames, carry_mask
+from ..preparation.sector import enclosed
+from ..preparation.source import Source
+from ..preparation.statistics import inspect_clip
+from .drawn_frames import for_drawings
+from .fusion import Fused
+
+_UNBENDING_STEPS = 20  # each multiplies the error by the bend's slope, which is well under a half
+_MOST_EDGES_WITHIN_LABELS = 0.25  # the share of neighbouring labelled voxels that differ
+_SAME_POSE = 1e-6
+
+
+@overload
+def apply(result: Result | None, data: Mask, *, onto: Clip) -> Mask: ...
+@overload
+def apply(
+    result: Result | None, data: Clip, *, onto: Clip, frame: int | None = None, interpolation: str | None = None
+) -> Clip: ...
+@overload
+def apply(
+    result: Result | None,
+    data: ArrayLike,
+    *,
+    onto: Clip | None = None,
+    frame: int | None = None,
+    onto_frame: int | None = None,
+) -> Floats: ...
+def apply(
+    result: Result | None,
+    data: Mask | Clip | ArrayLike,
+    *,
+    onto: Clip | None = None,
+    frame: int | None = None,
+    onto_frame: int | None = None,
+    interpolation: str | None = None,
+) -> Mask | Clip | Floats:
+    """Data that lie on a result's moving view, in the fixed view's space.
+
+    Args:
+        result: The view's result; ``None`` for the fixed view's own data, onto the fused clip.
+        data: Points (n, 3) in LPS millimetres, a ``Mask``, or a ``Clip`` such as a label map or a Doppler channel.
+        onto: The fixed or the fused clip, whose grid and frames an image takes. Data bend as the fused views did.
+        frame: The moving frame on which points, or a single volume, were drawn.
+        onto_frame: The frame of ``onto`` for which points are wanted; by default, the heart's mean position.
+        interpolation: For a ``Clip``: ``linear`` or ``nearest``. By default, ``nearest`` only for a label map.
+    """
+    if not isinstance(result, Result) and not (result is None and isinstance(onto, Fused)):
+        raise InputError(f"apply takes one view's Result, as from register or read_results, not {result!r:.80}.")
+    if onto is not None and not isinstance(onto, Clip):
+        raise InputError(f"onto must be the fixed or the fused Clip, not a {type(onto).__name__}.")
+    if not isinstance(data, Clip | Mask):
+        return _carried_points(_mapping(result, onto, None), data, frame, onto_frame)
+    if onto is None:
+        raise InputError(f"'{data.name}' needs a grid and frames to go onto; give the fixed or fused clip as onto=.")
+    if onto_frame is not None or (isinstance(data, Mask) and frame is not None):
+        raise InputError(f"'{data.name}' goes to the frames that are paired with its own, so they cannot be chosen.")
+
+    if result is not None and isinstance(data, Clip) and _is_view(data, result.moving_view):
+        data = data.moved(np.linalg.inv(result.moving_view.motion_since(data)))
+    mapping = _mapping(result, onto, data)
+    _check_meets(data, mapping, onto, result)
+    if isinstance(data, Mask):
+        return _carried_mask(data, mapping, onto)
+    return _carried_clip(data, mapping, onto, frame, interpolation)
+
+
+def _is_view(clip: Clip, view: ViewIdentity) -> bool:
+    return view.is_same_view(ViewIdentity.of(clip))
+
+
+def _mapping(result: Result | None, onto: Clip | None, data: Clip | Mask | None) -> ViewMapping:
+    """From the space and frames of ``onto`` into the result's moving view."""
+    if isinstance(onto, Fused) and onto.mappings:
+        return _fused_mapping(result, onto, data)
+    assert result is not None
+    if onto is None:
+        return _stored_mapping(result, None, data)
+    if _is_view(onto, result.fixed_view):
+        result = result.moved(result.fixed_view.motion_since(onto), np.eye(4))
+    elif _is_view(onto, result.moving_view):
+        raise InputError(
+            f"'{onto.name}' is the moving view; data go onto '{result.fixed_view.name}' or the fused clip."
+        )
+    mapping = _stored_mapping(result, onto.frame_positions, data)
+    if len(mapping.frame_pairing) != len(onto.frames):
+        raise InputError(
+            f"'{onto.name}' has {len(onto.frames)} frames, but the fixed view '{result.fixed_view.name}' had "
+            f"{len(mapping.frame_pairing)}; give that, or the fused clip."
+        )
+    return mapping
+
+
+def _fused_mapping(result: Result | None, fused: Fused, data: Clip | Mask | None) -> ViewMapping:
+    own, *others = fused.mappings
+    if result is None:
+        return own
+    pose = own.moving_to_fixed @ result.moving_to_fixed
+    named = [each for each, name in zip(others, fused.view_names[1:], strict=True) if name == result.name]
+    for mapping in [*named, *others]:
+        if np.allclose(mapping.moving_to_fixed, pose, rtol=0, atol=_SAME_POSE):
+            return mapping
+    if named and result.name not in fused.left_out:
+        raise InputError(f"'{result.name}' was fused in another place than this result gives; fuse again with it.")
+    return own.then(_stored_mapping(result, np.arange(len(own.moving_drift), dtype=float), data))
+
+
+def _stored_mapping(result: Result, fixed_positions: Floats | None, data: Clip | Mask | None) -> ViewMapping:
+    """A result of format 1 has no pairing, and makes one for the frames that it is told of."""
+    if fixed_positions is None:
+        fixed_positions = np.arange(round(result.fixed_timing.beat_frames), dtype=float)
+    count = round(result.moving_timing.beat_frames)
+    if isinstance(data, Clip) and len(data.frames) > 1:
+        return result.mapping(fixed_positions, data.frame_positions)
+    if isinstance(data, Mask):
+        count = max(count, max(data.frame_numbers) + 1)
+    return result.mapping(fixed_positions, np.arange(count, dtype=float))
+
+
+def _check_meets(data: Clip | Mask, mapping: ViewMapping, onto: Clip, result: Result | None) -> None:
+    if data.grid.is_planar != onto.grid.is_planar:
+        raise InputError(f"One of '{data.name}' and '{onto.name}' is 2D and the other 3D.")
+    view = result and result.moving_view.grid
+    if view and not _boxes_meet(data.grid, view):
+        raise InputError(f"'{data.name}' does not lie on its view; save it with that view's geometry.")
+    if not _boxes_meet(data.grid.moved(mapping.moving_to_fixed), onto.grid):
+        raise InputError(f"'{data.name}', once aligned, lies wholly outside '{onto.name}'.")
+
+
+def _boxes_meet(grid: Grid, other: Grid) -> bool:
+    corners = transform_points(np.linalg.inv(other.index_to_world), grid.corners)
+    return bool((corners.max(0) > -1).all() and (corners.min(0) < other.size).all())
+
+
+def _carried_points(mapping: ViewMapping, data: ArrayLike, frame: int | None, onto_frame: int | None) -> Floats:
+    try:
+        points = np.asarray(data, np.float64)
+    except (TypeError, ValueError):
+        points = np.empty(0)
+    if points.ndim not in (1, 2) or points.shape[-1] != 3 or not np.isfinite(points).all():
+        raise InputError("apply takes a Clip, a Mask, or points as finite numbers of shape (n, 3).")
+    _check_frame(frame, len(mapping.moving_drift), "The moving view")
+    _check_frame(onto_frame, len(mapping.fixed_drift), "The clip that the points go onto")
+    bent = transform_points(mapping.frame_pose(onto_frame, frame), points.reshape(-1, 3))
+    carried = bent
+    if mapping.bend is not None:
+        for _ in range(_UNBENDING_STEPS):
+            carried = carried + bent - mapping.bend(carried)
+    return carried.reshape(points.shape)
+
+
+def _check_frame(frame: int | None, count: int, owner: str) -> None:
+    if frame is not None and not (isinstance(frame, numbers.Integral) and 0 <= frame < count):
+        raise InputError(f"{owner} has frames 0 to {count - 1}, and no frame {frame!r}.")
+
+
+def _carried_mask(mask: Mask, mapping: ViewMapping, onto: Clip) -> Mask:
+    if mask.times is not None:
+        mask = replace(mask, frame_numbers=_frames_at(mask.times, mask.name, mapping), times=None)
+    for frame in mask.frame_numbers:
+        _check_frame(frame, len(mapping.moving_drift), f"The view of '{mask.name}'")
+    return carry_mask(mask, for_drawings(mapping, mask.frame_numbers), onto.grid)
+
+
+def _frames_at(times: MaskTimes, name: str, mapping: ViewMapping) -> tuple[int, ...]:
+    """A result does not hold its view's frame times, so an item for every frame, or frame numbers, are needed."""
+    count = len(mapping.moving_drift)
+    frames = times.frames_in(count, None, "")
+    if frames is None:
+        raise InputError(
+            f"'{name}' has {len(times.values)} frames where its view has {count}, and only the view's frame times can "
+            "say which they are; read it with read_mask(..., clip=view), or save it with all the view's frames."
+        )
+    return frames
+
+
+def _carried_clip(clip: Clip, mapping: ViewMapping, onto: Clip, frame: int | None, interpolation: str | None) -> Clip:
+    check_size(clip.name, onto.grid.shape, len(onto.frames))
+    count = len(mapping.moving_drift)
+    notes = []
+    if interpolation is None:
+        interpolation = "nearest" if clip.frames.dtype.kind == "b" or has_labels(clip.frames) else "linear"
+        if interpolation == "nearest":
+            notes.append(f"'{clip.name}' was taken for a label map, so its values were not blended.")
+    source = _channel(clip)
+    if len(clip.frames) == 1:
+        _check_frame(frame, count, f"The view of '{clip.name}'")
+        if frame is None and count > 1:
+            notes.append(f"'{clip.name}' is a single volume, and was taken to belong to frame 0.")
+        source = replace(source, frames=np.broadcast_to(source.frames, (count, *clip.grid.shape)))
+        is_shown = for_drawings(mapping, [frame or 0]).frame_pairing.any(1)
+        mapping = replace(mapping, frame_pairing=np.outer(is_shown, np.arange(count) == (frame or 0)).astype(float))
+    elif frame is not None:
+        raise InputError(f"'{clip.name}' has {len(clip.frames)} frames; a frame can be named only for a single volume.")
+    elif len(clip.frames) != count:
+        raise InputError(
+            f"'{clip.name}' has {len(clip.frames)} frames, but its view has {count}; save it with the view's frames."
+        )
+    elif interpolation == "nearest" and clip.frames.any():
+        mapping = for_drawings(mapping, [number for number, each in enumerate(clip.frames) if each.any()])
+
+    if not mapping.frame_pairing.any():
+        raise InputError(f"No frame of '{onto.name}' shows the state of the heart that '{clip.name}' does.")
+    frames = np.empty((len(onto.frames), *onto.grid.shape), clip.frames.dtype)
+    for number, carried in enumerate(carry_frames(source, mapping, onto.grid, interpolation)):
+        frames[number] = carried
+    if empty := np.flatnonzero(~mapping.frame_pairing.any(1)).tolist():
+        notes.append(f"{len(empty)} of the {len(frames)} frames are empty: '{clip.name}' has nothing for their state.")
+    return Clip(frames, onto.grid, clip.name, onto.frame_times, onto.time_unit, tuple(notes))
+
+
+def has_labels(frames: NDArray[Any]) -> bool:
+    """Whole numbers in flat regions: a few labels, however thin, or any number of thicker ones."""
+    frame = next((frame for frame in frames if frame.any()), frames[0])
+    if not np.array_equal(frame, np.round(frame)):
+        return False
+    both_labelled = (frame[..., 1:] != 0) & (frame[..., :-1] != 0)
+    edges = (frame[..., 1:] != frame[..., :-1]) & both_labelled
+    is_flat = bool(edges.sum() < _MOST_EDGES_WITHIN_LABELS * both_labelled.sum())
+    return is_label_map(frames) or (is_flat and not (frame == frame.flat[0]).all() and frame.flat[0] == 0)
+
+
+def _channel(clip: Clip) -> Source:
+    """With its values untouched. It has padding, which is never blended in, if one value fills most of the corners."""
+    corners = clip.frames[:, :: max(1, clip.grid.shape[0] - 1), :: clip.grid.shape[1] - 1 or 1]
+    values, counts = np.unique(corners[..., [0, -1]], return_counts=True)
+    is_padded = counts.max() > counts.sum() / 2 and np.isfinite(values[counts.argmax()])
+    padding = float(values[counts.argmax()]) if is_padded else 0.0
+    has_value = np.zeros(clip.grid.shape, bool)
+    for frame in clip.frames:
+        has_value |= np.isfinite(frame) & (frame != padding if is_padded else True)
+    if not has_value.any():
+        has_value[:] = True
+    statistics = replace(inspect_clip(clip), clip=clip, padding=padding)
+    return Source(clip.frames, clip.grid, enclosed(has_value), statistics, CPU)

@@ -1,0 +1,186 @@
+"""One ventricle from the tracings of all the fused views, and its volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.clip import Clip, Mask
+from ..core.errors import InputError
+from ..core.grid import Grid, transform_points
+from ..core.mapping import ViewMapping
+from ..core.progress import Progress, ProgressCallback
+from ..core.volumes import TracedPhase, Volumes, name_phases
+from ..numerics.filters import blur, blur_inside
+from ..numerics.resampling import Box, bounding_box, box_grid
+from ..numerics.tensors import to_array, to_tensor
+from ..preparation.carrying import carry_mask
+from ..preparation.sector import Voxels, grown
+from ..preparation.source import Source
+from .drawn_frames import landings, mismatches, paired_with
+
+_MARGIN = 12.0  # mm around the tracings; it covers the drift and the bend
+_VOTING_SIGMA = 3.0  # mm
+_FAR_FROM_A_TRACING = 0.02  # of its blurred value: 6 mm outside it
+_MOST_MISSED = 0.05  # of the ventricle; a tracing that misses more of what its view sees is a partial one
+_LEAST_WEIGHT = 0.05  # at a sector's edge, and of a tracing beyond it
+_EDGE_CONTACT = 0.004  # of the ventricle's volume, within a voxel of what no view saw
+
+
+class FusedViews(Protocol):
+    """A ``Fused`` clip, or the ``Fusion`` that is making one."""
+
+    @property
+    def grid(self) -> Grid: ...
+    @property
+    def view_names(self) -> tuple[str, ...]: ...
+    @property
+    def left_out(self) -> tuple[str, ...]: ...
+    @property
+    def mappings(self) -> tuple[ViewMapping, ...]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Ventricle(Volumes):
+    """``mask`` is on the fused clip's grid and frames, with a drawing for each phase."""
+
+    mask: Mask
+
+
+@dataclass(frozen=True)
+class _Tracings:
+    """One view's mask and sector, and how they reach the fused clip."""
+
+    name: str
+    mask: Mask
+    sector: Mask
+    mapping: ViewMapping
+
+    def on(self, grid: Grid, frame: int, drawing: int) -> tuple[Voxels, Voxels]:
+        """Where that drawing lies in that fused frame, and what the view sees there."""
+        number = self.mask.frame_numbers[drawing]
+        mapping = paired_with(self.mapping, [number], {frame: 0}).of_frames([frame])
+        drawn = Mask(self.mask.voxels[drawing : drawing + 1], self.mask.grid, self.mask.name, (number,))
+        sector = replace(self.sector, frame_numbers=(number,))
+        return carry_mask(drawn, mapping, grid).voxels[0], carry_mask(sector, mapping, grid).voxels[0]
+
+
+def merge_ventricle(
+    views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews, progress: ProgressCallback | None = None
+) -> Ventricle | None:
+    """``views`` are as given to ``fuse``, with a mask or ``None`` for each. ``None`` if no fused view has one.
+
+    Where one view sees, its tracing counts. Where several do, the wall lies between theirs.
+    """
+    tracings = _tracings(views, masks, fused)
+    if not tracings or fused.grid.is_planar:
+        return None
+    chosen, notes = _choose_drawings(tracings)
+    if not chosen:
+        raise InputError("No mask is drawn in a state of the heart that the fused clip shows.")
+    box = _box_around(tracings, fused.grid)
+    grid = box_grid(fused.grid, box)
+    voxels = np.zeros((len(chosen), *fused.grid.shape), bool)
+    phases = []
+    partial = set()
+    for number, (frame, drawings) in enumerate(chosen.items()):
+        Progress(progress).item(number, len(chosen), "Merging the ventricle")
+        names = tuple(tracings[view].name for view in drawings)
+        carried = [tracings[view].on(grid, frame, drawing) for view, drawing in drawings.items()]
+        drawn, seen = (np.stack(each) for each in zip(*carried, strict=True))
+        merged, is_partial = _vote(drawn, seen, grid)
+        partial |= {name for name, flag in zip(names, is_partial, strict=True) if flag}
+        millilitres = np.count_nonzero(merged) * grid.voxel_volume / 1000
+        phases.append(TracedPhase(frame, float(millilitres), _touches_edge(merged, seen.max(0), grid), names))
+        voxels[number][box] = merged
+    notes += [
+        f"The tracing of '{name}' leaves out a part that others have, which was kept." for name in sorted(partial)
+    ]
+    mask = Mask(voxels, fused.grid, "ventricle", tuple(chosen))
+    return Ventricle(*name_phases(phases, fused.mappings[0]), tuple(notes), mask)
+
+
+def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews) -> list[_Tracings]:
+    if len(masks) != len(views):
+        raise InputError(f"{len(views)} views take {len(views)} masks, or None in their place, not {len(masks)}.")
+    used = [(view, mask) for view, mask in zip(views, masks, strict=True) if view.name not in fused.left_out]
+    if tuple(view.name for view, _ in used) != fused.view_names:
+        raise InputError(
+            f"The fused clip was made of {', '.join(fused.view_names)}; give those views in that order, "
+            "each with a name of its own."
+        )
+    tracings = []
+    for (view, mask), mapping in zip(used, fused.mappings, strict=True):
+        if mask is not None:
+            mask = mask.for_clip(view)
+            if max(mask.frame_numbers) >= len(view.frames):
+                raise InputError(f"The mask '{mask.name}' is drawn on a frame that '{view.name}' does not have.")
+            sector = Mask(Source.of(view).sector[None], view.grid, view.name)
+            tracings.append(_Tracings(view.name, mask, sector, mapping))
+    return tracings
+
+
+def _box_around(tracings: list[_Tracings], grid: Grid) -> Box:
+    corners = []
+    for each in tracings:
+        drawn = bounding_box(each.mask.voxels.max(0))
+        assert drawn is not None
+        to_indices = np.linalg.inv(grid.index_to_world) @ each.mapping.moving_to_fixed
+        corners.append(transform_points(to_indices, box_grid(each.mask.grid, drawn).corners))
+    margin = _MARGIN / grid.spacing
+    low = np.clip(np.min(corners, (0, 1)) - margin, 0, grid.size - 1).astype(int)
+    high = np.clip(np.max(corners, (0, 1)) + margin + 1, low + 1, grid.size).astype(int)
+    return tuple(map(slice, low[::-1].tolist(), high[::-1].tolist()))
+
+
+def _choose_drawings(tracings: list[_Tracings]) -> tuple[dict[int, dict[int, int]], list[str]]:
+    """By fused frame, the drawing that each view gives to it; and notes.
+
+    Views traced at end-systole may disagree by a frame on when that is. So a frame on which one view's drawing lands
+    also takes the others' drawings of that state, and frames that then have the same drawings count once.
+    """
+    mismatch = [mismatches(each.mapping, each.mask.frame_numbers) for each in tracings]
+    landed = [landings(each) for each in mismatch]
+    chosen: dict[int, dict[int, int]] = {}
+    for own in landed:
+        for frame in own:
+            drawings = {view: int(each[frame].argmin()) for view, each in enumerate(mismatch) if each[frame].min() <= 1}
+            is_new = not any(drawings.items() <= others.items() for others in chosen.values())
+            if is_new or len(own) == len(mismatch[0]):  # a view traced throughout gives every frame
+                chosen[frame] = drawings
+    notes = [
+        f"The mask of '{each.name}' was not used: the fused clip never shows the state in which it is drawn."
+        for each, own in zip(tracings, landed, strict=True)
+        if not own
+    ]
+    return dict(sorted(chosen.items())), notes
+
+
+def _vote(drawn: Voxels, seen: Voxels, grid: Grid) -> tuple[Voxels, NDArray[np.bool_]]:
+    """For ``[view, k, j, i]``: the merged ventricle, and which of the tracings are partial.
+
+    A view's vote is +1 or -1, plus its blurred tracing from -1 to 1, which puts the wall halfway between two that
+    differ. Its weight fades towards the edge of its sector, so that no step is left there.
+    """
+    if len(drawn) == 1:
+        return drawn[0], np.zeros(1, bool)
+    sigma = _VOTING_SIGMA / grid.spacing
+    inside, has_say = to_tensor(drawn.view(np.uint8)), to_tensor((seen | drawn).view(np.uint8))
+    soft = blur_inside(inside, has_say, sigma)
+    weights = (2 * blur(to_tensor(seen.view(np.uint8)), sigma) - 1).clamp_(min=_LEAST_WEIGHT) * has_say
+    union = inside.amax(0)
+    missed = ((soft < _FAR_FROM_A_TRACING) * has_say * union).sum((1, 2, 3))
+    is_partial = missed > _MOST_MISSED * union.sum()
+    weights[is_partial] *= inside[is_partial]
+    return to_array((weights * (inside + soft - 1)).sum(0) > 0), to_array(is_partial)
+
+
+def _touches_edge(merged: Voxels, seen: Voxels, grid: Grid) -> bool:
+    near_unseen = grown(np.pad(~seen, 1, constant_values=True))[1:-1, 1:-1, 1:-1]
+    # On thick slices, a voxel's depth would swell the contact.
+    contact = np.count_nonzero(merged & near_unseen) / grid.voxel_volume ** (1 / 3)
+    return bool(contact > _EDGE_CONTACT * np.count_nonzero(merged))

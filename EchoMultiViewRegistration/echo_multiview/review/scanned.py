@@ -1,0 +1,49 @@
+"""The part of a clip that a picture may show: what was scanned, and none of the text around it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..preparation.sector import Voxels, enclosed, grown, without_specks
+from ..preparation.statistics import ClipStatistics
+
+_FRAMES_COMPARED = 3
+_LEAST_MOVING_SHARE = 0.5  # of the echoes; with less, the clip is still, or is a rendering without noise
+_COARSE_LENGTH = 64  # voxels along an axis
+_COARSE_LENGTH_IN_2D = 128
+_BULK_RADII = (5, 3, 1)  # coarse voxels; the first that fits anywhere marks the bulk
+
+
+def scanned_region(statistics: ClipStatistics) -> Voxels:
+    """Speckle never stands still, and fills one large, thick region. Writing is still, or thin, or set apart."""
+    frames = statistics.clip.frames
+    usable = np.flatnonzero(statistics.usable) if statistics.usable.any() else np.arange(len(frames))
+    first, *others = (frames[usable[len(usable) * number // _FRAMES_COMPARED]] for number in range(_FRAMES_COMPARED))
+    padding = np.array(statistics.padding).astype(frames.dtype)
+    has_echo, changes = first != padding, np.zeros(first.shape, bool)
+    for other in others:
+        has_echo |= other != padding
+        changes |= other != first
+    if frames.dtype.kind == "f":
+        has_echo &= np.isfinite(first)
+        changes &= has_echo
+    is_live = np.count_nonzero(changes) >= _LEAST_MOVING_SHARE * np.count_nonzero(has_echo)
+    echoes = changes if is_live else has_echo
+    return enclosed(echoes & _near_the_bulk(echoes))
+
+
+def _near_the_bulk(echoes: Voxels) -> Voxels:
+    """Worked out on a coarse lattice. All of the box, if nothing is thick enough to be a bulk."""
+    longest = _COARSE_LENGTH_IN_2D if len(echoes) == 1 else _COARSE_LENGTH
+    steps = [-(-length // longest) for length in echoes.shape]
+    coarse = echoes[:: steps[0], :: steps[1], :: steps[2]]
+    thick = without_specks(coarse)
+    bulk = next((core for radius in _BULK_RADII if (core := without_specks(thick, radius)).any()), None)
+    if bulk is None:
+        return np.ones(echoes.shape, bool)
+    while not np.array_equal(connected := grown(bulk) & thick, bulk):
+        bulk = connected
+    near = grown(enclosed(bulk), 2)
+    for axis in (2, 1, 0):
+        near = near.repeat(steps[axis], axis)
+    return near[tuple(map(slice, echoes.shape))]
