@@ -14,7 +14,7 @@ from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.rhythm import Rhythm
 from echo_multiview.fusion import lattice
 from echo_multiview.numerics.splines import lattice_over
-from echo_multiview.preparation import carrying
+from echo_multiview.preparation import carrier, carrying
 from echo_multiview.preparation.carrying import carry_frames, carry_mask
 from fusion_quality import on_fixed_grid, smallest_jacobian
 from phantom import CENTRE, GRID, SECTOR, X, Y, Z, ball, balls, clip_of, distance, phases, radius
@@ -114,6 +114,15 @@ def test_between_distant_frames_there_is_one_wall_and_not_two():
     assert carried.voxels[1].sum() == pytest.approx((distance() < radius(0.25)).sum(), rel=0.08)
 
 
+def test_a_mask_between_two_drawings_has_the_volume_between_theirs():
+    drawn = Mask(np.array([distance() < 20, distance() < 24]), GRID, frame_numbers=(0, 1))
+    carried = carry_mask(drawn, ViewMapping.steady(IN_PLACE, np.array([[1, 0, 0], [0.6, 0.4, 0], [0, 0, 1]])), GRID)
+    assert carried.frame_numbers == (0, 1)
+    assert np.array_equal(carried.voxels[0], drawn.voxels[0])
+    assert carried.voxels[1].sum() == round(drawn.voxels.sum((1, 2, 3)) @ [0.6, 0.4])
+    assert distance()[carried.voxels[1]].max() < distance()[~carried.voxels[1]].min() + 1.2  # a ball, to half a voxel
+
+
 def test_a_view_fades_out_where_it_recorded_nothing():
     clip = clip_of(balls(phases(16)))
     pairing = np.eye(16)
@@ -181,7 +190,7 @@ def test_frames_made_in_groups_are_the_same(fixed, monkeypatch):
     turn = affine(shift=CENTRE) @ affine(Rotation.from_rotvec([0.4, 0, 0.3]).as_matrix()) @ affine(shift=-CENTRE)
     views, mappings = [fixed, clip_of(balls(phases(8)), seed=1)], [ViewMapping(turn, pairing, 0 * drift, drift)]
     together = fuse(views, mappings, bend=False)
-    monkeypatch.setattr(carrying, "_BYTES_AT_ONCE", 4e5)
+    monkeypatch.setattr(carrier, "_BYTES_AT_ONCE", 4e5)
     assert abs(fuse(views, mappings, bend=False).frames - together.frames.astype(int)).max() <= 1
 
 

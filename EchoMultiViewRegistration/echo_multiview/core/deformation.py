@@ -61,6 +61,11 @@ class Deformation:
             displacement += weight_k[layer] * weight_j[row] * along_i
         return points + displacement.T
 
+    @property
+    def reach(self) -> float:
+        """No point moves further."""
+        return float(np.linalg.norm(self.coefficients, axis=0).max())
+
     def moved(self, matrix: Matrix) -> Deformation:
         """The same deformation, described in another frame."""
         return Deformation(np.tensordot(matrix[:3, :3], self.coefficients, 1), self.grid.moved(matrix))

@@ -78,6 +78,12 @@ class ViewMapping:
         bent = points if self.bend is None else self.bend(points)
         return transform_points(np.linalg.inv(self.frame_pose(fixed_frame, moving_frame)), bent)
 
+    def greatest_departure(self) -> float:
+        """A bound on how far drift, bend and motion take any point from where the pose alone puts it, mm."""
+        drifts = (np.linalg.norm(drift, axis=1).max() for drift in (self.fixed_drift, self.moving_drift))
+        motion = max((spline.reach for spline in self.motion.values()), default=0.0)
+        return float(sum(drifts)) + (self.bend.reach if self.bend else 0.0) + motion
+
     def of_frames(self, fixed_frames: slice | list[int]) -> ViewMapping:
         """For those fixed frames alone."""
         pairing = self.frame_pairing[fixed_frames]

@@ -14,13 +14,14 @@ from torch import Tensor
 
 from ..core.assignment import Placed
 from ..core.clip import Clip
+from ..core.errors import InputError
 from ..core.grid import Matrix
 from ..core.mapping import ViewMapping
 from ..core.progress import Progress, ProgressCallback
 from ..core.settings import Settings
 from ..numerics.devices import run_on_device
 from ..numerics.splines import displacements_of
-from ..preparation.carrying import Tone, frame_groups, table_bytes
+from ..preparation.carrier import Tone, frame_groups, table_bytes
 from ..preparation.source import Source
 from ..preparation.statistics import common_scale
 from .beat import fused_frames
@@ -131,7 +132,10 @@ class Fusion:
         for number, clip in enumerate(choice.clips):
             progress.part(0, 0.1).item(number, len(choice.clips), f"Preparing {clip.name}")
             sources.append(Source.of(clip, device))
-        self._scale = common_scale([source.statistics for source in sources])
+        if not sources[0].sector.any():
+            raise InputError(f"'{fixed.name}' is blank: it shows nothing to fuse the other views onto.")
+        widest = max((source.statistics for source in sources), key=lambda statistics: statistics.size)
+        self._scale = common_scale([widest])  # a zoom says nothing of the heart's size
         self._thinned = [source.thinned(_THINNED_VOXEL * self._scale) for source in sources]
 
         frames = fused_frames(fixed, choice.fixed_rhythm, sources[0].statistics.usable, choice.mappings, beat_frames)

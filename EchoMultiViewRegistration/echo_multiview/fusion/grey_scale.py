@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..numerics.tensors import to_array
-from ..preparation.carrying import SAME_TONE, Tone
+from ..preparation.carrier import SAME_TONE, Tone
 from .sketches import Sketches
 
 _PREFERENCE_FOR_THE_FIXED = 3  # as the view to be matched to, in volume shared

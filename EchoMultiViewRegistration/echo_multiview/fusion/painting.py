@@ -16,7 +16,7 @@ from ..core.progress import Progress
 from ..numerics.filters import blur_inside
 from ..numerics.resampling import Box, Stretcher, in_box, store, tiles, whole
 from ..numerics.tensors import to_tensor, zeros
-from ..preparation.carrying import Carrier, Patch, Tone
+from ..preparation.carrier import Carrier, Patch, Tone
 from ..preparation.source import Source
 from .weights import Weights
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ..core.grid import Floats, Grid, affine, transform_points
 from ..core.mapping import ViewMapping
-from ..numerics.resampling import bounding_box, box_grid, in_box
+from ..numerics.resampling import bounding_box, box_around, box_grid, in_box
 from ..numerics.sampler import Sampler, all_points, homogeneous
 from ..numerics.tensors import to_tensor, zeros
-from ..preparation.carrying import Tone, places_in
+from ..preparation.carrier import Tone, places_in
 from ..preparation.paired_frames import PairedFrames
 from ..preparation.source import Source
 
@@ -104,10 +104,7 @@ def sketch(pairs: list[tuple[Summary, Summary]], mappings: list[ViewMapping], la
 def _on_lattice(summary: Summary, mapping: ViewMapping, lattice: Grid) -> Tensor:
     """The channels, then the sector."""
     device = summary.sector.device
-    corners = transform_points(np.linalg.solve(lattice.index_to_world, mapping.moving_to_fixed), summary.grid.corners)
-    low = np.clip(np.floor(corners.min(0)), 0, lattice.size - 1).astype(int)
-    high = np.clip(np.ceil(corners.max(0)), 0, lattice.size - 1).astype(int) + 1
-    box = tuple(map(slice, low[::-1].tolist(), high[::-1].tolist()))
+    box = box_around(lattice, summary.grid.moved(mapping.moving_to_fixed).corners, mapping.greatest_departure())
     sampler = Sampler([*summary.channels, summary.sector], Grid(summary.grid.shape, np.eye(4)))
     sums = sampler.at(homogeneous(places_in(summary.grid, mapping, box_grid(lattice, box), device))).T
     values = sums * ((sums[-1] > 0.5) / sums[-1].clamp_min(0.5))

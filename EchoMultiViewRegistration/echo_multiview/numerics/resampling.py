@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.grid import Grid
+from ..core.grid import Floats, Grid, transform_points
 from .devices import batch_size
 from .filters import separable
 from .tensors import to_array, to_tensor, transposed, zeros
@@ -69,6 +69,14 @@ def bounding_box(region: NDArray[np.bool_], margin: int = 0) -> Box | None:
             return None
         box.append(slice(max(0, int(filled[0]) - margin), min(length, int(filled[-1]) + 1 + margin)))
     return tuple(box)
+
+
+def box_around(grid: Grid, points: Floats, margin: float = 0.0) -> Box:
+    """Of the voxels around those points, and that many millimetres more. It is never empty."""
+    places = transform_points(np.linalg.inv(grid.index_to_world), points)
+    low = np.clip(np.floor(places.min(0) - margin / grid.spacing), 0, grid.size - 1).astype(int)
+    high = np.clip(np.ceil(places.max(0) + margin / grid.spacing), 0, grid.size - 1).astype(int) + 1
+    return tuple(map(slice, low[::-1].tolist(), high[::-1].tolist()))
 
 
 def cut(volume: NDArray[Any], box: Box, shift: tuple[int, ...]) -> NDArray[Any]:

@@ -38,8 +38,13 @@ class Paths:
             steps = by_start.at(homogeneous(places - fraction * steps)).T
         self._steps = steps.reshape(3, *nodes.shape)
         self._stretch = Stretcher(nodes, grid, device)
+        self._sampler = Sampler(self._steps, in_indices)
 
-    def steps(self, box: Box) -> Tensor:
+    def at(self, places: Tensor) -> Tensor:
+        """(3, P), at places (3, P)."""
+        return self._sampler.at(homogeneous(places)).T
+
+    def throughout(self, box: Box) -> Tensor:
         """(3, the box's voxels)."""
         return self._stretch(self._steps, box).flatten(1)
 
@@ -57,7 +62,7 @@ def frame_between(source: Source, frame: int, fraction: float, motion: Deformati
     for box in tiles(grid, device):
         if not source.sector[box].any():
             continue
-        steps = paths.steps(box)
+        steps = paths.throughout(box)
         voxels = ((steps.abs().amax(0) > shortest_step) * inside[box].flatten()).nonzero()[:, 0]
         steps = steps.index_select(1, voxels)
         places = all_points(box_grid(indices, box), device)[:3].index_select(1, voxels)

@@ -4,216 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
-from ..core.grid import Floats, Grid, MovingToFixed, affine, transform_points
+from ..core.grid import Grid, MovingToFixed
 from ..core.mapping import Moment, ViewMapping
+from ..numerics.filters import blur
 from ..numerics.resampling import (
-    Box,
-    SectorTable,
-    Stretcher,
     bounding_box,
-    coarser,
-    cut,
-    even_parts,
+    box_around,
+    box_grid,
     in_box,
     nearest_values,
-    nearest_voxels,
     store,
     tiles,
     whole,
 )
-from ..numerics.sampler import all_points
-from ..numerics.splines import displacements_of
 from ..numerics.tensors import CPU, to_array, to_tensor
 from .between_frames import Paths
-from .paired_frames import PairedFrames, frame_shares, moment_shift
+from .carrier import Carrier, frame_groups, places_in, table_bytes
+from .paired_frames import frame_shares, moment_shift
 from .source import Source
 
 INTERPOLATIONS = ("linear", "nearest")
 
-_BYTES_AT_ONCE = 800e6  # frames share the cost of a look-up, but each takes memory
-_TABLE_OVER_SECTOR = 1.2
-_BLOCK = 6  # voxels
-_NODES_TO_A_SPAN = 5  # of a bend, which is taken as straight between them
-_LEAST_SHARE_OF_THE_NEAREST = 0.1  # of eight voxels, it has an eighth at least
-_ROUNDING_IN_A_PLACE = 1e-3  # voxels
 _LEAST_SHARE_OF_A_DRAWING = 1 / 3  # of the way between two frames
-
-
-@dataclass(frozen=True)
-class Tone:
-    """A change of grey scale."""
-
-    gain: float = 1.0
-    offset: float = 0.0
-
-    def __call__(self, value: float) -> float:
-        return self.gain * value + self.offset
-
-    def then(self, other: Tone) -> Tone:
-        return Tone(other.gain * self.gain, other(self.offset))
-
-
-SAME_TONE = Tone()
-
-
-@dataclass(frozen=True)
-class Patch:
-    """What a view sees of a tile: the stretch of its lines in which it sees anything."""
-
-    box: Box
-    sums: Tensor  # [k, j, i, frame]
-    scale: Tensor  # [k, j, i, 1]: what turns the sums into values; 0 where the view does not see
-
-    @property
-    def values(self) -> Tensor:
-        return self.sums * self.scale
-
-
-class Carrier:
-    """Linear interpolation of a source, in many fixed frames at once, a tile of ``grid`` at a time."""
-
-    def __init__(
-        self,
-        source: Source,
-        mapping: ViewMapping,
-        grid: Grid,
-        fixed_frames: slice = slice(None),
-        tone: Tone = SAME_TONE,
-        for_bytes: bool = False,
-    ) -> None:
-        """``for_bytes`` allows a clip of bytes an error of a quarter of a grey level, which halves the memory."""
-        self._source = source
-        self._tone = tone
-        self._frames = PairedFrames(source, mapping, fixed_frames)
-        self._sector = torch.from_dlpack(self._frames.sector.view(np.uint8)).to(source.device)
-        in_source = _in_indices(grid, mapping, source.grid)
-        self._blocks, self._block_reach = _sector_blocks(self._sector, in_source, _bend_reach(mapping, grid))
-        self._width = grid.shape[2]
-        self._offset = tuple(in_source.origin.round().astype(int).tolist())
-        self._table = None
-        if mapping.bend is not None or not _is_on_voxels(in_source):
-            like = torch.empty(0, dtype=_precision(source, for_bytes), device=source.device)
-            self._table = SectorTable(self._frames.sector, self._read, self._frames.count, like)
-            self._frames.release()
-            nodes = coarser(grid, _node_spacing(mapping, grid))
-            self._node_places = places_in(source.grid, mapping, nodes, source.device).view(3, *nodes.shape)
-            self._stretch = Stretcher(nodes, grid, source.device)
-
-    def patch(self, tile: Box) -> Patch | None:
-        """Of whole lines. A voxel is seen if its nearest in the source lies in the sector."""
-        box = self._near_sector(tile)
-        if box is None:
-            return None
-        return self._copied(box) if self._table is None else self._interpolated(box, self._table)
-
-    def _near_sector(self, tile: Box) -> Box | None:
-        along_k, along_j, _ = tile
-        i, j, k = self._blocks
-        reach_i, reach_j, reach_k = self._block_reach
-        is_near = (k > along_k.start - reach_k) & (k < along_k.stop + reach_k)
-        is_near &= (j > along_j.start - reach_j) & (j < along_j.stop + reach_j)
-        if not is_near.any():
-            return None
-        start, stop = max(0, int(i[is_near].min() - reach_i)), min(self._width, int(i[is_near].max() + reach_i) + 1)
-        return (along_k, along_j, slice(start, stop)) if start < stop else None
-
-    def _copied(self, box: Box) -> Patch | None:
-        inside = cut(self._frames.sector, box, self._offset)
-        if not (seen := bounding_box(inside)):
-            return None
-        box = _narrowed(box, seen[2])
-        scale = to_tensor(inside[..., seen[2], None].view(np.uint8), self._source.device)
-        return Patch(box, self._read(box, self._offset).movedim(0, -1), scale)
-
-    def _interpolated(self, box: Box, table: SectorTable) -> Patch | None:
-        places = self._stretch(self._node_places, box)
-        nearest, is_within = nearest_voxels(places, self._source.grid.shape)
-        inside = self._sector.view(-1).index_select(0, nearest.flatten()).view_as(nearest).mul_(is_within)
-        if not (seen := bounding_box(to_array(inside.flatten(0, 1).amax(0)))):
-            return None
-        inside = inside[..., seen[0]]
-        sums, share = table.at(places[..., seen[0]].flatten(1))
-        scale = inside / share.view_as(inside).clamp_min(_LEAST_SHARE_OF_THE_NEAREST)
-        return Patch(_narrowed(box, seen[0]), sums.unflatten(0, inside.shape), scale[..., None])
-
-    def _read(self, box: Box, offset: tuple[int, ...] = (0, 0, 0)) -> Tensor:
-        values = self._frames.read(box, offset)
-        return values if self._tone == SAME_TONE else values.mul_(self._tone.gain).add_(self._tone.offset)
-
-
-def _narrowed(box: Box, part: slice) -> Box:
-    """To that part of its lines."""
-    along_k, along_j, along_i = box
-    return along_k, along_j, slice(along_i.start + part.start, along_i.start + part.stop)
-
-
-def _sector_blocks(sector: Tensor, in_source: Grid, bend_reach: Floats) -> tuple[Floats, Floats]:
-    """In the target's indices: the centres (3, n) of blocks that hold the sector, and how far (3,) each may reach."""
-    spare = [-length % _BLOCK for length in sector.shape[::-1]]
-    filled = functional.pad(sector, (0, spare[0], 0, spare[1], 0, spare[2]))
-    for axis in range(3):
-        filled = filled.unflatten(axis, (-1, _BLOCK)).amax(axis + 1)
-    to_target = np.linalg.inv(in_source.index_to_world)
-    centres = to_array(filled.nonzero())[:, ::-1] * _BLOCK + (_BLOCK - 1) / 2
-    reach = abs(to_target[:3, :3]).sum(1) * _BLOCK / 2 + bend_reach + 1
-    return np.ascontiguousarray(transform_points(to_target, centres).T), reach
-
-
-def _node_spacing(mapping: ViewMapping, grid: Grid) -> float:
-    """Of the voxels whose places are worked out exactly. Those between are interpolated."""
-    return _BLOCK * grid.spacing.min() if mapping.bend is None else mapping.bend.grid.spacing.min() / _NODES_TO_A_SPAN
-
-
-def _bend_reach(mapping: ViewMapping, grid: Grid) -> Floats:
-    """In voxels of the grid, along each of its axes."""
-    if mapping.bend is None:
-        return np.zeros(3)
-    return abs(np.linalg.solve(grid.index_to_world[:3, :3], mapping.bend.coefficients.reshape(3, -1))).max(1)
-
-
-def places_in(moving: Grid, mapping: ViewMapping, grid: Grid, device: torch.device) -> Tensor:
-    """(3, P): where each voxel of ``grid`` lies in the moving clip, apart from the drift."""
-    # In the clip's own indices, float32 is enough however far off the headers' origin is.
-    places = all_points(_in_indices(grid, mapping, moving), device)[:3]
-    if mapping.bend is None:
-        return places
-    to_indices = np.linalg.inv(mapping.moving_to_fixed @ moving.index_to_world)[:3, :3]
-    return places.addmm_(to_tensor(to_indices, device), displacements_of(mapping.bend, grid, device).flatten(1))
-
-
-def _in_indices(grid: Grid, mapping: ViewMapping, moving: Grid) -> Grid:
-    return grid.moved(np.linalg.inv(mapping.moving_to_fixed @ moving.index_to_world))
-
-
-def _is_on_voxels(in_indices: Grid) -> bool:
-    """Whether the grid is a stretch of the source's own, so that nothing need be interpolated."""
-    upright = Grid(in_indices.shape, affine(shift=in_indices.origin.round()))
-    return np.allclose(in_indices.corners, upright.corners, 0, _ROUNDING_IN_A_PLACE)
-
-
-def _precision(source: Source, for_bytes: bool) -> torch.dtype:
-    return torch.half if for_bytes and source.frames.itemsize == 1 else torch.float
-
-
-def frame_groups(frame_count: int, bytes_each: float) -> list[slice]:
-    """The frames, in groups that are carried together."""
-    return even_parts(frame_count, int(_BYTES_AT_ONCE / max(1, bytes_each)) or 1)
-
-
-def table_bytes(source: Source, mapping: ViewMapping, for_bytes: bool = False) -> float:
-    """About what a ``Carrier`` takes for each frame."""
-    table = float(np.count_nonzero(source.sector)) * _TABLE_OVER_SECTOR * _precision(source, for_bytes).itemsize
-    return table + (source.frames[0].nbytes if mapping.motion else 0)
+_ORDERING_SIGMA = 1.5  # voxels
 
 
 def carry_frames(
@@ -228,17 +49,27 @@ def carry_frames(
         raise InputError(f"The interpolation must be one of {', '.join(INTERPOLATIONS)}, not {interpolation!r}.")
     if interpolation == "linear":
         return _linear_frames(clip if isinstance(clip, Source) else Source.of(clip), mapping, grid)
-    carried = _nearest_frames(dict(enumerate(clip.frames)), clip.grid, mapping, grid)
-    return (np.zeros(grid.shape, clip.frames.dtype) if frame is None else frame for frame in carried)
+    return _nearest_frames(clip, mapping, grid)
 
 
 def carry_mask(mask: Mask, mapping: ViewMapping, grid: Grid) -> Mask:
-    """A mask of the moving view on ``grid``, in those fixed frames that are paired with a drawing."""
-    carried = _nearest_frames(dict(zip(mask.frame_numbers, mask.voxels, strict=True)), mask.grid, mapping, grid)
-    drawn = {number: frame for number, frame in enumerate(carried) if frame is not None and frame.any()}
+    """A mask of the moving view on ``grid``, in those fixed frames that are paired with a drawing.
+
+    A frame that is paired with several takes the shape between them.
+    """
+    labels = _Labels(dict(zip(mask.frame_numbers, mask.voxels, strict=True)), mask.grid, mapping, grid)
+    drawn = {}
+    for fixed_frame in range(len(mapping.frame_pairing)):
+        if partners := labels.partners(fixed_frame):
+            drawings = [labels.carried(fixed_frame, partner) for partner in partners]
+            shape = _mean_shape(drawings, [partner.weight for partner in partners])
+            if shape.any():
+                drawn[fixed_frame] = shape
     if not drawn:
         raise InputError(f"No drawing of the mask '{mask.name}' falls on the grid, in a frame that has a partner.")
-    return Mask(np.stack([*drawn.values()]), grid, mask.name, tuple(drawn))
+    voxels = np.zeros((len(drawn), *grid.shape), bool)
+    in_box(voxels, labels.box)[:] = [*drawn.values()]
+    return Mask(voxels, grid, mask.name, tuple(drawn))
 
 
 def resample_frames(clip: Clip, grid: Grid) -> Iterator[NDArray[Any]]:
@@ -248,9 +79,8 @@ def resample_frames(clip: Clip, grid: Grid) -> Iterator[NDArray[Any]]:
 
 def _linear_frames(source: Source, mapping: ViewMapping, grid: Grid) -> Iterator[NDArray[Any]]:
     dtype, padding = source.frames.dtype, source.statistics.padding
-    for group in frame_groups(
-        len(mapping.frame_pairing), table_bytes(source, mapping) + grid.size.prod() * dtype.itemsize
-    ):
+    bytes_each = table_bytes(source, mapping) + grid.size.prod() * dtype.itemsize
+    for group in frame_groups(len(mapping.frame_pairing), bytes_each):
         carrier = Carrier(source, mapping, grid, group)
         frames = np.full((group.stop - group.start, *grid.shape), padding, dtype)
         for tile in tiles(grid, CPU):
@@ -260,30 +90,67 @@ def _linear_frames(source: Source, mapping: ViewMapping, grid: Grid) -> Iterator
         yield from frames
 
 
-def _nearest_frames(
-    volumes: Mapping[int, NDArray[Any]], moving: Grid, mapping: ViewMapping, grid: Grid
-) -> Iterator[NDArray[Any] | None]:
-    """From the ``volumes`` that there are, by moving frame."""
-    steady_places = places_in(moving, mapping, grid, CPU)
-    indices = Grid(moving.shape, np.eye(4))
-    for fixed_frame in range(len(mapping.frame_pairing)):
-        candidates = [
-            (moment.weight * share, frame, moment)
-            for moment in mapping.moments(fixed_frame)
-            for frame, share in frame_shares(mapping, moment)
-            if frame in volumes and share >= _LEAST_SHARE_OF_A_DRAWING
+@dataclass(frozen=True)
+class _Partner:
+    """A recorded frame's part in a fixed frame."""
+
+    frame: int
+    share: float  # of its moment
+    moment: Moment
+
+    @property
+    def weight(self) -> float:
+        return self.share * self.moment.weight
+
+
+class _Labels:
+    """Carries single voxels of the ``volumes`` that there are, by moving frame, into the ``box`` they can reach."""
+
+    def __init__(self, volumes: Mapping[int, NDArray[Any]], moving: Grid, mapping: ViewMapping, grid: Grid) -> None:
+        self._volumes = volumes
+        self._moving = moving
+        self._mapping = mapping
+        labelled = bounding_box(reduce(np.logical_or, volumes.values()), margin=1) or whole(moving)
+        corners = box_grid(moving, labelled).moved(mapping.moving_to_fixed).corners
+        self.box = box_around(grid, corners, margin=mapping.greatest_departure() + moving.spacing.max())
+        self._part = box_grid(grid, self.box)
+        self._steady_places = places_in(moving, mapping, self._part, CPU)
+
+    def partners(self, fixed_frame: int) -> list[_Partner]:
+        """None unless one of them is near enough in time."""
+        partners = [
+            _Partner(frame, share, moment)
+            for moment in self._mapping.moments(fixed_frame)
+            for frame, share in frame_shares(self._mapping, moment)
+            if frame in self._volumes
         ]
-        if not candidates:
-            yield None
-            continue
-        _, frame, moment = max(candidates, key=lambda candidate: candidate[0])
-        volume = volumes[frame]
-        if moment.fraction and moment.frame in mapping.motion:
-            steps = Paths(mapping.motion[moment.frame], moment.fraction, moving, CPU).steps(whole(moving))
-            to_frame = -moment.fraction if frame == moment.frame else 1 - moment.fraction
-            volume = nearest_values(volume, all_points(indices, CPU)[:3] + to_frame * steps)
-            volume = volume.reshape(moving.shape)
-        else:
-            moment = Moment(frame, 0.0, moment.weight)
-        shift = to_tensor(moment_shift(mapping, moving, fixed_frame, moment)[:, None])
-        yield nearest_values(volume, steady_places + shift).reshape(grid.shape)
+        return partners if any(each.share >= _LEAST_SHARE_OF_A_DRAWING for each in partners) else []
+
+    def carried(self, fixed_frame: int, partner: _Partner) -> NDArray[Any]:
+        mapping, moment = self._mapping, partner.moment
+        follows_motion = moment.fraction and moment.frame in mapping.motion
+        when = moment if follows_motion else Moment(partner.frame, 0.0, moment.weight)
+        places = self._steady_places + to_tensor(moment_shift(mapping, self._moving, fixed_frame, when)[:, None])
+        if follows_motion:
+            steps = Paths(mapping.motion[moment.frame], moment.fraction, self._moving, CPU).at(places)
+            places += steps * (-moment.fraction if partner.frame == moment.frame else 1 - moment.fraction)
+        return nearest_values(self._volumes[partner.frame], places).reshape(self._part.shape)
+
+
+def _nearest_frames(clip: Clip | Source, mapping: ViewMapping, grid: Grid) -> Iterator[NDArray[Any]]:
+    labels = _Labels(dict(enumerate(clip.frames)), clip.grid, mapping, grid)
+    for fixed_frame in range(len(mapping.frame_pairing)):
+        frame = np.zeros(grid.shape, clip.frames.dtype)
+        if partners := labels.partners(fixed_frame):
+            frame[labels.box] = labels.carried(fixed_frame, max(partners, key=lambda partner: partner.weight))
+        yield frame
+
+
+def _mean_shape(drawings: list[NDArray[np.bool_]], weights: list[float]) -> NDArray[np.bool_]:
+    """The shape between them that has their mean volume: what all share, then the deepest of the rest."""
+    votes = np.average(drawings, axis=0, weights=weights)
+    shape = np.logical_and.reduce(drawings)
+    disputed = np.flatnonzero((votes > 0) & ~shape)
+    depths = to_array(blur(to_tensor(votes), _ORDERING_SIGMA)).flat[disputed]
+    shape.flat[disputed[np.argsort(-depths, kind="stable")[: round(votes.flat[disputed].sum())]]] = True
+    return shape
