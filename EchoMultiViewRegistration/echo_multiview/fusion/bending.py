@@ -12,6 +12,7 @@ from ..core.mapping import ViewMapping
 from ..core.progress import Progress
 from ..core.rhythm import Rhythm
 from ..core.settings import Settings
+from ..numerics.splines import displacements_of
 from ..preparation.source import Source
 from ..preparation.working_images import WorkingImage
 from ..registration.spline_fit import Resolution, Term, fit_spline
@@ -22,7 +23,7 @@ _COMPONENTS_COMPARED = 2
 _BRIGHTNESS_WEIGHT = 0.05  # beside the motion's; a wall's brightest line depends on the beam's angle
 _BEND = Settings(control_spacing=20.0, bending_weight=1.5)
 _BEND_RESOLUTIONS = (Resolution(2, sigma=3.0, skip=2, steps=2), Resolution(1, sigma=0.0, skip=1, steps=3))
-_NO_BEND = 0.3  # mm, of the largest coefficient; less is not worth an interpolation
+_NO_BEND = 0.3  # mm; less is not worth an interpolation
 
 _MOTION = Settings(control_spacing=16.0, bending_weight=0.1)
 _MOTION_RESOLUTIONS = (Resolution(2, sigma=3.5, skip=2, steps=3), Resolution(1, sigma=0.0, skip=1, steps=4))
@@ -47,7 +48,8 @@ def fit_bend(
     to_world = _local_to_world(fixed, scale)
     pose = np.linalg.solve(moving_to_fixed @ _local_to_world(moving, scale), to_world)
     bend = fit_spline(terms, pose, _BEND, progress, _BEND_RESOLUTIONS)
-    return bend.moved(to_world) if abs(bend.coefficients).max() > _NO_BEND else None
+    displacements = displacements_of(bend, fixed_image.grid, fixed.sector.device) * fixed_image.sector
+    return bend.moved(to_world) if displacements.abs().max() > _NO_BEND else None
 
 
 def fit_motion(source: Source, mapping: ViewMapping, scale: float, progress: Progress) -> dict[int, Deformation]:
