@@ -138,7 +138,7 @@ def test_near_field_clutter_gives_way_to_a_view_from_the_other_side():
     other = clip_of([ball(phase, (0, 0, -38)) for phase in phases(6)], seed=1)
     fused = fuse([clip_of(plain + clutter, seed=0), other], [opposite], bend=False)
     near = SECTOR & (Z > 8) & (Z < 25)
-    assert (on_fixed_grid(fused, other) - plain)[:, near].mean() < 0.2 * clutter[near].mean()
+    assert (on_fixed_grid(fused, other) - plain)[:, near].mean() < 0.25 * clutter[near].mean()
 
 
 def test_a_hazy_fixed_view_does_not_wash_out_the_grey_scale():

@@ -133,7 +133,16 @@ def test_a_view_fades_out_where_it_recorded_nothing():
     assert not shown[6:11].any()
     assert shown[[14, 15, 0, 1, 2]] == pytest.approx(1, abs=0.01)
     assert abs(np.diff(shown)).max() < 0.5
-    assert error(fused.frames, clip.frames, SECTOR & (X < 20)).max() < 2
+    assert error(fused.frames, clip.frames, SECTOR & (X < 20)).max() < 1
+
+
+def test_a_state_between_two_recorded_ones_is_filled_in_but_not_one_beyond_them(fixed):
+    rhythm = Rhythm(phases(8), np.sin(np.pi * phases(8)) ** 2, np.zeros((8, 3)), ())
+    recorded = [0, 1, 3, 5, 6, 7]
+    mapping = replace(ViewMapping.steady(IN_PLACE, np.eye(8)[:, recorded]), fixed_rhythm=rhythm)
+    pairing = fuse([fixed, Clip(fixed.frames[recorded], GRID)], [mapping], bend=False).mappings[1].frame_pairing
+    assert pairing[2] == pytest.approx([0, 0.5, 0.5, 0, 0, 0])
+    assert not pairing[4].any()  # end-systole
 
 
 def test_a_view_with_no_partner_at_all_is_left_out_with_a_note(fixed):
@@ -192,6 +201,11 @@ def test_frames_made_in_groups_are_the_same(fixed, monkeypatch):
     together = fuse(views, mappings, bend=False)
     monkeypatch.setattr(carrier, "_BYTES_AT_ONCE", 4e5)
     assert abs(fuse(views, mappings, bend=False).frames - together.frames.astype(int)).max() <= 1
+
+
+def test_a_blank_fixed_view_is_refused(fixed):
+    with pytest.raises(InputError, match="'fixed' is blank"):
+        fuse([replace(fixed, frames=0 * fixed.frames), fixed], [IN_PLACE])
 
 
 @pytest.mark.parametrize(

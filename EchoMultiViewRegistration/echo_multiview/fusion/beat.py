@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from ..core.rhythm import Rhythm
 
 _FADE = 0.15  # of a beat
 _SAME_STATE = 0.08  # in contraction, between two beats at one phase
+_LONGEST_BRIDGE = 2  # fixed frames without a partner
 _LONGEST_STEP = 3.0  # of a moving clip from one fixed frame to the next, over its usual one
 _LONGEST_STEP_TO_LOOP = 2.0  # from the last frame to the first, over the longest step within the clip
 
@@ -31,9 +33,10 @@ def fused_frames(
     fixed: Clip, rhythm: Rhythm, usable: NDArray[np.bool_], mappings: list[ViewMapping], beat_frames: int | None
 ) -> FusedFrames:
     """The fixed view's frames; or that many through one of its beats, at the heart's mean position."""
+    usable = usable if usable.any() else ~usable
     clock = _BeatClock(fixed, rhythm, usable)
+    mappings = [*map(_bridged, mappings)]
     if beat_frames is None:
-        usable = usable if usable.any() else ~usable
         presences = [_presence(mapping, usable, clock.frames_to_a_beat) for mapping in mappings]
         return FusedFrames(mappings, presences, usable, fixed.frame_times, ())
 
@@ -77,7 +80,7 @@ class _BeatClock:
     def __init__(self, clip: Clip, rhythm: Rhythm, usable: NDArray[np.bool_]) -> None:
         self._rhythm = rhythm
         self._count = len(clip.frames)
-        self._times = np.flatnonzero(np.isfinite(rhythm.phases) & (usable | ~usable.any()))
+        self._times = np.flatnonzero(np.isfinite(rhythm.phases) & usable)
         self._beats = np.maximum.accumulate(np.unwrap(rhythm.phases[self._times], period=1))
         self._positions = clip.frame_positions[self._times]
         back_to_first = (self._beats[0] - self._beats[-1]) % 1 or float(self._count == 1)
@@ -122,24 +125,52 @@ class _BeatClock:
         return np.bincount(self._times % self._count, weights, self._count).astype(np.float64)
 
 
+def _bridged(mapping: ViewMapping) -> ViewMapping:
+    """With a frame or two filled in where the heart only passes from one recorded state to the next."""
+    paired = mapping.frame_pairing.any(1)
+    if mapping.fixed_rhythm is None or paired.all():
+        return mapping
+    contraction, count = mapping.fixed_rhythm.contraction, len(paired)
+    pairing = mapping.frame_pairing.copy()
+    for frame in np.flatnonzero(~paired):
+        first, second = _known_around(paired, frame)
+        change = contraction[second % count] - contraction[first % count]
+        if second - first <= _LONGEST_BRIDGE + 1 and abs(change) > _SAME_STATE:
+            fraction = (contraction[frame] - contraction[first % count]) / change
+            if 0 < fraction < 1:
+                pairing[frame] = _row_between(mapping, first, second, fraction)
+    return replace(mapping, frame_pairing=normalise_rows(pairing))
+
+
 def _row_at(mapping: ViewMapping, time: float, usable: NDArray[np.bool_]) -> Floats:
-    """The pairing between two fixed frames. Each beat of the moving clip runs on through its own frames meanwhile."""
-    fixed_count, count = mapping.frame_pairing.shape
-    known = np.flatnonzero(np.tile(usable if usable.any() else ~usable, 3))  # with the loops before and after
-    time = round(time, 4) + fixed_count
-    first, second = known[known <= time][-1], known[known > time][0]
+    """The pairing at a time between two fixed frames; failing that, the nearer one's."""
+    time = round(time, 4)
+    first, second = _known_around(usable, time)
     fraction = (time - first) / (second - first)
+    if fraction and (row := _row_between(mapping, first, second, fraction)).any():
+        return row
+    return mapping.frame_pairing[(first if fraction <= 0.5 else second) % len(usable)]
+
+
+def _known_around(known: NDArray[Any], time: float) -> tuple[int, int]:
+    """The last known frame up to that time, and the next. They may lie in the loop before or after."""
+    frames = np.flatnonzero(np.tile(known, 4)) - len(known)
+    return int(frames[frames <= time][-1]), int(frames[frames > time][0])
+
+
+def _row_between(mapping: ViewMapping, first: int, second: int, fraction: float) -> Floats:
+    """Each beat of the moving clip that both fixed frames are paired with runs on through its own frames."""
+    fixed_count, count = mapping.frame_pairing.shape
     before, after = (mapping.moments(frame % fixed_count) for frame in (first, second))
+    ends = np.array([moment.frame + moment.fraction for moment in after])
     row = np.zeros(count)
-    if fraction and after:
-        later = np.array([moment.frame + moment.fraction for moment in after])
-        for moment in before:
-            start = moment.frame + moment.fraction
-            step = ((later - start + 0.5) % count - 0.5).min()  # a small step back is the pairing's noise
-            usual_step = (second - first) * count / fixed_count / len(before)
-            if step <= max(2, _LONGEST_STEP * usual_step):
-                row += moment.weight * _around(start + fraction * step, count)
-    return row if row.any() else mapping.frame_pairing[(first if fraction <= 0.5 else second) % fixed_count]
+    for moment in before:
+        start = moment.frame + moment.fraction
+        step = ((ends - start + 0.5) % count - 0.5).min(initial=np.inf)  # a small step back is the pairing's noise
+        usual_step = (second - first) * count / fixed_count / len(before)
+        if step <= max(2, _LONGEST_STEP * usual_step):
+            row += moment.weight * _around(start + fraction * step, count)
+    return row
 
 
 def _around(time: float, count: int) -> Floats:

@@ -51,7 +51,7 @@ class Signs:
 
 
 _FOR_DETAIL = Signs(
-    contrast=1.0, motion=2.2, alone=5.0, noise=-2.0, depth=0.8, shade=-0.4, clarity=0.8, outnumbered=1.6
+    contrast=1.0, motion=2.2, alone=5.0, noise=-2.0, depth=0.8, shade=-0.4, clarity=0.8, outnumbered=1.85
 )
 _FOR_LEVEL = Signs(contrast=0.0, motion=0.0, alone=3.0, noise=-5.0, depth=2.0, shade=-2.0, clarity=2.0, outnumbered=0.0)
 
@@ -92,7 +92,10 @@ def weigh_by_quality(sketches: Sketches, probe_distances: Tensor, spacing: Float
     # A sector reaches up to one step of the lattice beyond its sketch.
     say = feather * blur(sectors, 0.6).mul_(4).clamp_(1e-12, 1)
     say /= say.sum(0)
-    levels = blur_inside(sketches.channels[:, 0], sectors, _LEVEL_SIGMA / spacing)
+    # Taken beside what the views show together, a level does not depend on where its view's sector cuts the anatomy.
+    means, seen = sketches.channels[:, 0], say * sectors
+    together = (seen * means).sum(0) / seen.sum(0).clamp_min(1e-30)
+    levels = blur_inside(means - together, sectors, _LEVEL_SIGMA / spacing)
     signs = _signs(sketches, levels, say, probe_distances, spacing)
 
     def odds(importance: Signs) -> Tensor:
@@ -112,7 +115,7 @@ def weigh_by_quality(sketches: Sketches, probe_distances: Tensor, spacing: Float
 def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Tensor, spacing: Floats) -> Signs:
     """``say`` is each view's share in what they show together."""
     sectors = sketches.sectors
-    tiny = 1e-6 * float(levels.abs().max()) ** 2 + 1e-20
+    tiny = 1e-6 * float(sketches.channels.abs().max()) ** 2 + 1e-20
 
     def usual(energy: Tensor) -> float:
         return float((energy * sectors).sum() / sectors.sum().clamp_min(1)) + tiny
@@ -123,11 +126,12 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     smooth = blur_inside(sketches.channels, sectors[:, None], _SPECKLE_SIGMA / spacing)
     brightness = smooth[:, 0]
     motion = smooth[:, 1:].square().sum(1)
-    contrast = (brightness - levels).square_().add_(motion)
+    background = blur_inside(sketches.channels[:, 0], sectors, _LEVEL_SIGMA / spacing)
+    contrast = (brightness - background).square_().add_(motion)
     usual_contrast = usual(contrast)
 
     depth = torch.sigmoid((probe_distances - _NEAR_FIELD) / _NEAR_FIELD_EDGE).add_(0.01)
-    deviation = usual((sketches.channels[:, 0] - levels).square_().add_(motion)) ** 0.5
+    deviation = usual((sketches.channels[:, 0] - background).square_().add_(motion)) ** 0.5
     # Glare in a view's near field must not make the others look shadowed.
     brightest = levels.where((sectors > 0) & (depth > 0.9), levels.min()).amax(0)
     shade = ((brightest - levels) / deviation - _USUAL_SHADE).clamp_(0, 3)
