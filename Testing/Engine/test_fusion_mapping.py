@@ -136,6 +136,21 @@ def test_a_view_fades_out_where_it_recorded_nothing():
     assert error(fused.frames, clip.frames, SECTOR & (X < 20)).max() < 1
 
 
+def test_a_far_better_view_hands_over_gradually():
+    whole = balls(phases(16))
+    dropout = distance((28, 0, 0)) < 22
+    pairing = np.eye(16)
+    pairing[6:11] = 0
+    views = [clip_of(np.where(dropout, 60, whole), seed=0), clip_of(whole, seed=1)]
+    fused = fuse(views, [ViewMapping.steady(IN_PLACE, pairing)], bend=False)
+    kept = []
+    for frame, truth in zip(fused.frames, whole, strict=True):
+        middle = distance((25, 0, 0)) < 10
+        kept.append(np.polyfit(truth[middle], frame[middle], 1)[0])
+    assert kept[0] > 0.9
+    assert abs(np.diff(kept)).max() < 0.5
+
+
 def test_a_state_between_two_recorded_ones_is_filled_in_but_not_one_beyond_them(fixed):
     rhythm = Rhythm(phases(8), np.sin(np.pi * phases(8)) ** 2, np.zeros((8, 3)), ())
     recorded = [0, 1, 3, 5, 6, 7]

@@ -127,13 +127,13 @@ class _BeatClock:
 
 def _bridged(mapping: ViewMapping) -> ViewMapping:
     """With a frame or two filled in where the heart only passes from one recorded state to the next."""
-    paired = mapping.frame_pairing.any(1)
+    paired = mapping.frame_pairing.sum(1) > 0
     if mapping.fixed_rhythm is None or paired.all():
         return mapping
     contraction, count = mapping.fixed_rhythm.contraction, len(paired)
     pairing = mapping.frame_pairing.copy()
     for frame in np.flatnonzero(~paired):
-        first, second = _known_around(paired, frame)
+        first, second = _known_around(paired, int(frame))
         change = contraction[second % count] - contraction[first % count]
         if second - first <= _LONGEST_BRIDGE + 1 and abs(change) > _SAME_STATE:
             fraction = (contraction[frame] - contraction[first % count]) / change

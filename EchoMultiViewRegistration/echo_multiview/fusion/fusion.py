@@ -28,7 +28,7 @@ from .beat import fused_frames
 from .bending import fit_bend, fit_motion
 from .choice import check_fusion_options, choose_views
 from .grey_scale import clearing_tone, match_tones
-from .lattice import extended_grid, fitting_grid, with_voxels
+from .lattice import extended_grid, fitting_grid, weighing_lattice, with_voxels
 from .painting import Painter, PlacedView
 from .sketches import Mixes, Sketches, Summary, probe_distances, sketch, stand_ins, summarise
 from .weights import Weights, feathers, weigh_by_quality
@@ -153,7 +153,7 @@ class Fusion:
         self.mappings = self._with_motion(mappings, progress.part(0.3, 0.35, "Following the motion"))
 
         progress.part(0.35, 0.45, "Weighing the views")()
-        self._lattice = with_voxels(extended, _LATTICE_VOXEL * self._scale)
+        self._lattice = weighing_lattice(extended, _LATTICE_VOXEL * self._scale)
         sketches = sketch(pairs, mappings, self._lattice)
         overlaps = sketches.sectors * sketches.sectors[0]
         self.bends_mm = tuple(map(self._bend_size, mappings, overlaps))

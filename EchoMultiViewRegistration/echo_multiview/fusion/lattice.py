@@ -11,6 +11,7 @@ from ..core.limits import MOST_VOXELS_IN_A_CLIP, MOST_VOXELS_IN_A_FRAME
 from ..core.mapping import ViewMapping
 from ..preparation.source import Source
 
+_MOST_LATTICE_POINTS = 2e6
 _USUAL_MEMORY = 2e9  # bytes that a fused clip may take, however small its views
 _GROWTH_ALLOWED = 4  # and beyond that, over the bytes of its views
 
@@ -32,6 +33,12 @@ def with_voxels(grid: Grid, spacing: Floats | float) -> Grid:
     step = np.where(grid.size > 1, spacing / grid.spacing, 1)
     size = np.ceil(((grid.size - 1) / step).round(3)).astype(int) + 1
     return grid.part(0, step, tuple(size[::-1].tolist()))
+
+
+def weighing_lattice(grid: Grid, spacing: float) -> Grid:
+    """Of that spacing; or coarser, if wrong poses have scattered the views."""
+    volume = grid.voxel_volume * math.prod(grid.shape)
+    return with_voxels(grid, max(spacing, (volume / _MOST_LATTICE_POINTS) ** (1 / 3)))
 
 
 def fitting_grid(grid: Grid, frame_count: int, sources: list[Source]) -> tuple[Grid, tuple[str, ...]]:

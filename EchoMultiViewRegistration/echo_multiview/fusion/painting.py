@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from .weights import Weights
 
 _APPROXIMATION_SIGMA = 0.5  # of the wavelet's low band, in steps of the lattice
 _LEAST_WEIGHT = 1e-20
+_LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Layer:
     patch: Patch
     lines: slice  # the part of the tile's lines that it lies in
     presence: Tensor  # 0 where it does not see
-    weight: Tensor  # the same
+    weight: Tensor  # the same; it leaves the presence out, until ``_faded`` takes that in
     lift: Tensor
 
 
@@ -88,7 +89,7 @@ class Painter:
         padding = self._fixed.statistics.padding
         box, layers = self._layers(patches, stretch)
         opacity = _opacity(layers, box)
-        fused = _weighted_mean(layers, box)
+        fused = _weighted_mean(_faded(layers, box) if self._fades else layers, box)
         if self._mode == "maximum":
             fused = _maximum(layers, fused)
         if excess is not None:
@@ -110,10 +111,12 @@ class Painter:
         for patch, maps, shown in zip(patches, self._weights.maps, self._presence, strict=True):
             if patch:
                 share, lift = stretch(maps, patch.box)[..., None]
-                presence = patch.scale.sign() * shown
+                seen = patch.scale.sign()
                 lines = slice(patch.box[2].start - start, patch.box[2].stop - start)
-                layers.append(_Layer(patch, lines, presence, share.clamp_min_(_LEAST_WEIGHT) * presence, lift))
-        return (*boxes[0][:2], slice(start, stop)), layers
+                weight = share.clamp_min_(_LEAST_WEIGHT) * seen
+                layers.append(_Layer(patch, lines, seen * shown, weight, lift))
+        box = (*boxes[0][:2], slice(start, stop))
+        return box, layers
 
     def _low_band_excess(self) -> Tensor:
         """Rajpoot et al. take the largest approximation, which is tissue, and the mean of the details, which are noisy.
@@ -134,13 +137,30 @@ class Painter:
         excess = zeros((self._group.stop - self._group.start, *lattice.shape), device)
         if any(patches):
             box, layers = self._layers(patches, Stretcher(lattice, lattice, device))
-            mean = _weighted_mean(layers, box)
+            mean = _weighted_mean(_faded(layers, box), box)
             in_box(excess, box)[:] = (_maximum(layers, mean) - mean).movedim(-1, 0)
         return excess
 
 
 def _zeros(box: Box, like: Tensor) -> Tensor:
     return like.new_zeros(*(side.stop - side.start for side in box), like.shape[-1])
+
+
+def _faded(layers: list[_Layer], box: Box) -> list[_Layer]:
+    """With the weights at which a view's share s of the mean becomes its presence a times s.
+
+    That takes a factor a (1 - s) / (1 - a s). With a alone, a far better view would hold on, and then go at once.
+    """
+    total = _zeros(box, layers[0].weight)
+    for layer in layers:
+        total[:, :, layer.lines].add_(layer.weight)
+    faded = []
+    for layer in layers:
+        share = layer.weight / (total[:, :, layer.lines] + _LEAST_WEIGHT)
+        share = share.clamp_(_LEAST_SHARE, 1 - _LEAST_SHARE)  # or rounding would leave nobody to take over
+        factor = layer.presence * (1 - share) / (1 - layer.presence * share)
+        faded.append(replace(layer, weight=factor.mul_(share)))
+    return faded
 
 
 def _opacity(layers: list[_Layer], box: Box) -> Tensor:
@@ -169,6 +189,6 @@ def _maximum(layers: list[_Layer], mean: Tensor) -> Tensor:
     """As its weight falls from 1 towards its edge, a view may exceed the mean less and less, so it leaves no step."""
     largest = mean.clone()
     for layer in layers:
-        allowed = mean[:, :, layer.lines].lerp(layer.patch.values, layer.weight)
+        allowed = mean[:, :, layer.lines].lerp(layer.patch.values, layer.weight * layer.presence)
         largest[:, :, layer.lines].clamp_(min=allowed)
     return largest

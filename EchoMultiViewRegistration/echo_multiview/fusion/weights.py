@@ -27,11 +27,14 @@ _LEAFLET_SIGMA = 4.0
 _MOTION_SIGMA = 12.0
 _FEATHER_SIGMA = 7.0
 
+_REACH_SIGMA, _WITHIN_REACH = 0.6, 0.25  # steps of the lattice; and the blurred sector there
 _LEAST_FEATHER = 1e-4
 _FULL_SAY = 0.77  # the feather from which on a view's quality counts in full
 _FAINTEST = 0.05  # of the usual energy
 _NEAR_FIELD, _NEAR_FIELD_EDGE = 0.21, 0.03  # of a sector's length
-_USUAL_SHADE = 1.0  # in standard deviations of the tissue's contrast
+_LEAST_DEPTH, _PAST_NEAR_FIELD = 0.01, 0.9  # on the step from 0 to 1 at its end
+_USUAL_SHADE, _DEEPEST_SHADE = 1.0, 3.0  # in standard deviations of the tissue's contrast, like the next
+_PLAINLY_TISSUE = 0.5
 _USUAL_LEAD = 0.5  # the logarithm of a ratio of energies
 _GREATEST_ODDS = 12.0  # their logarithm
 
@@ -90,7 +93,8 @@ def weigh_by_quality(sketches: Sketches, probe_distances: Tensor, spacing: Float
     sectors = sketches.sectors
     feather = feathers(sectors, spacing)
     # A sector reaches up to one step of the lattice beyond its sketch.
-    say = feather * blur(sectors, 0.6).mul_(4).clamp_(1e-12, 1)
+    reach = blur(sectors, _REACH_SIGMA).div_(_WITHIN_REACH).clamp_(1e-12, 1)
+    say = feather * reach
     say /= say.sum(0)
     # Taken beside what the views show together, a level does not depend on where its view's sector cuts the anatomy.
     means, seen = sketches.channels[:, 0], say * sectors
@@ -130,11 +134,11 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     contrast = (brightness - background).square_().add_(motion)
     usual_contrast = usual(contrast)
 
-    depth = torch.sigmoid((probe_distances - _NEAR_FIELD) / _NEAR_FIELD_EDGE).add_(0.01)
+    depth = torch.sigmoid((probe_distances - _NEAR_FIELD) / _NEAR_FIELD_EDGE).add_(_LEAST_DEPTH)
     deviation = usual((sketches.channels[:, 0] - background).square_().add_(motion)) ** 0.5
     # Glare in a view's near field must not make the others look shadowed.
-    brightest = levels.where((sectors > 0) & (depth > 0.9), levels.min()).amax(0)
-    shade = ((brightest - levels) / deviation - _USUAL_SHADE).clamp_(0, 3)
+    brightest = levels.where((sectors > 0) & (depth > _PAST_NEAR_FIELD), levels.min()).amax(0)
+    shade = ((brightest - levels) / deviation - _USUAL_SHADE).clamp_(0, _DEEPEST_SHADE)
 
     grain = (sketches.channels - smooth).square_().sum(1).add_(_FAINTEST * usual_contrast)
     is_lit = sectors * (shade == 0)  # a shadow dims the grain too
@@ -144,7 +148,7 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     unshaded = say * (-shade).exp()
     together = (unshaded * brightness).sum(0) / unshaded.sum(0)
     surroundings = blur_inside(together, sectors.amax(0), _SURROUNDINGS_SIGMA / spacing)
-    is_tissue = torch.tanh(2 * (together - surroundings) / deviation)  # from -1 in blood to 1 in a wall
+    is_tissue = torch.tanh((together - surroundings) / (_PLAINLY_TISSUE * deviation))  # from -1 in blood to 1 in a wall
 
     fine_motion = log_around(sketches.channels[:, 1:].square().sum(1), _LEAFLET_SIGMA, usual(motion) + tiny)
 
