@@ -8,10 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..core.kinds import KINDS
 from ..core.settings import FUSION_MODES, OPTIONS, Option, Settings
 from ..studies.request import CLIP_FORMATS, TIMING_FORM, start_choice
 
 EXPERIMENT_NAMES = ("landscape", "same-view", "multi-view", "gamma", "masks", "nonrigid", "devices")
+_FOR_REGISTERING = (
+    "start",
+    "fixed_timing",
+    "moving_timing",
+    "fixed_kind",
+    "moving_kind",
+    "fixed_landmarks",
+    "moving_landmarks",
+)
 _EXIT_STATUS = "Exit status: 0 all reliable, 3 some doubtful, 2 bad input or an output that could not be made."
 
 
@@ -141,7 +151,7 @@ def _add_per_view(parser: argparse.ArgumentParser, registers: bool = True) -> No
         help="Millimetres, in place of the headers'. Once for all views, or once for each, the fixed one first.",
     )
     if not registers:
-        parser.set_defaults(start=None, fixed_timing=None, moving_timing=None)
+        parser.set_defaults(**dict.fromkeys(_FOR_REGISTERING))
         return
     add(
         "--start",
@@ -157,6 +167,12 @@ def _add_per_view(parser: argparse.ArgumentParser, registers: bool = True) -> No
         help="Frames to a beat, then the frames of end-diastole and end-systole, in place of those found.",
     )
     add("--moving-timing", type=_timing, action="append", metavar=TIMING_FORM, help="*")
+    kind: dict[str, Any] = {"type": str.lower, "choices": KINDS, "metavar": "KIND"}
+    add("--fixed-kind", **kind, help="One of %(choices)s, in place of the kind found from the images.")
+    add("--moving-kind", **kind, action="append", help="*")
+    markups: dict[str, Any] = {"type": _path, "action": "append", "metavar": "F"}
+    add("--fixed-landmarks", **markups, help="* Three or more points, as Slicer markups, from which to start.")
+    add("--moving-landmarks", **markups, help="The same points; once for each moving view, - for none.")
 
 
 def _add_outputs(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from ..studies.request import FusionOptions, StudyRequest, ViewFiles
 
 _OUTPUT_OPTIONS = ("fuse", "resample", "include_doubtful", "format")
 _DECISIONS = ("accept", "reject")
-_NO_MASK = Path("-")
+_NO_FILE = Path("-")
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
@@ -29,19 +29,31 @@ def request_from(arguments: argparse.Namespace) -> StudyRequest:
     spacings = _for_each(arguments, "spacing", count + 1)
     timings = [arguments.fixed_timing, *_for_each(arguments, "moving_timing", count)]
     starts = ["search", *_for_each(arguments, "start", count, default="search")]
+    kinds = [arguments.fixed_kind, *_for_each(arguments, "moving_kind", count)]
+    landmarks = [(), *_landmarks(arguments, count)]
     views = [
         ViewFiles(
             clip=clip,
-            mask=None if masks[number] == _NO_MASK else masks[number],
+            mask=None if masks[number] == _NO_FILE else masks[number],
             mask_label=arguments.mask_label,
             mask_frame=mask_frames[number],
             spacing=spacings[number],
             timing=timings[number],
             start=starts[number],
+            kind=kinds[number],
+            landmarks=landmarks[number],
         )
         for number, clip in enumerate(clips)
     ]
     return _request(arguments, views)
+
+
+def _landmarks(arguments: argparse.Namespace, count: int) -> list[tuple[Path, ...]]:
+    if bool(arguments.fixed_landmarks) != bool(arguments.moving_landmarks):
+        raise InputError("--fixed-landmarks and --moving-landmarks are given together, or not at all.")
+    fixed = _for_each(arguments, "fixed_landmarks", count)
+    moving = _for_each(arguments, "moving_landmarks", count, can_share=False)
+    return [() if pair[1] in (None, _NO_FILE) else pair for pair in zip(fixed, moving, strict=True)]
 
 
 def template_from(arguments: argparse.Namespace) -> StudyRequest:

@@ -12,9 +12,10 @@ from .rhythm import END_SYSTOLE
 from .timing import beats_between
 
 END_DIASTOLE_NAME, END_SYSTOLE_NAME = "end-diastole", "end-systole"
-# A tracing counts for one end of the stroke if it is this near to it, both in the share of the stroke and in phase.
+# A tracing counts for one end of the stroke if it is near to it both in contraction and in phase, or next to it.
 _NEAR_IN_CONTRACTION = 0.12
 _NEAR_IN_PHASE = 0.2
+_NEXT_IN_PHASE = 0.09
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,10 @@ def name_phases(phases: Sequence[TracedPhase], own: ViewMapping) -> tuple[tuple[
     def near(turns: list[int | None], turn_phase: float) -> list[tuple[TracedPhase, float]]:
         """The traced phases at such a turning point, each with its time in beats."""
         levels = rhythm.contraction[[turn for turn in turns if turn is not None]]
-        return [
-            (phase, float(beats[frame]))
-            for phase, frame in traced
-            if beats_between(rhythm.phases[frame], turn_phase) <= _NEAR_IN_PHASE
-            and (abs(levels - rhythm.contraction[frame]) <= _NEAR_IN_CONTRACTION).any()
-        ]
+        gaps = beats_between(rhythm.phases, turn_phase)
+        is_level = (abs(levels[:, None] - rhythm.contraction) <= _NEAR_IN_CONTRACTION).any(0)
+        counts = (is_level & (gaps <= _NEAR_IN_PHASE)) | (gaps <= _NEXT_IN_PHASE)
+        return [(phase, float(beats[frame])) for phase, frame in traced if counts[frame] and len(levels)]
 
     full = near([beat.end_diastole for beat in rhythm.beats], 0.0)
     empty = near([beat.end_systole for beat in rhythm.beats], END_SYSTOLE)

@@ -30,6 +30,8 @@ class Case:
     start: Matrix | None = None  # the row's own
     fixed_timing: Timing | None = None
     moving_timing: Timing | None = None
+    fixed_kind: str | None = None
+    moving_kind: str | None = None
 
     @classmethod
     def between(cls, fixed: SimulatedView, moving: SimulatedView) -> Case:
@@ -46,6 +48,8 @@ class Case:
             start=None if self.start is None else np.linalg.inv(self.start),
             fixed_timing=self.moving_timing,
             moving_timing=self.fixed_timing,
+            fixed_kind=self.moving_kind,
+            moving_kind=self.fixed_kind,
         )
 
 

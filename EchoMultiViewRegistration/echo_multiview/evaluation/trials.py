@@ -75,13 +75,14 @@ def run_trials(
         except InputError as error:
             faults.append(f"{name}: {error}")
             continue
-        timings: dict[str, Any] = {"fixed_timing": case.fixed_timing, "moving_timing": case.moving_timing}
+        told: dict[str, Any] = {"fixed_timing": case.fixed_timing, "moving_timing": case.moving_timing}
+        told |= {"fixed_kind": case.fixed_kind, "moving_kind": case.moving_kind}
         for count, variant in enumerate(variants):
             step(count / len(variants))
             start = variant.start or ("search" if case.start is None else case.start)
             given = masks if variant.sees_masks else {}
             try:
-                result = register(case.fixed, case.moving, start=start, **given, **timings, **asdict(variant.settings))
+                result = register(case.fixed, case.moving, start=start, **given, **told, **asdict(variant.settings))
             except InputError as error:
                 faults.append(f"{name}, {variant.label}: {error}")
                 continue

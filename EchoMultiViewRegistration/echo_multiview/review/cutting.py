@@ -23,6 +23,7 @@ Tiles = NDArray[np.uint8]
 
 _WINDOW = (0.1, 99.8)  # percentiles of the sector that are shown as black and as white
 _THINNED_LENGTH = 40  # voxels along an axis
+_FAINTEST_COVERAGE = 0.4  # of a pixel by the sector, from which it fades in; a hard edge would be jagged
 _SCALE_BARS = (1, 2, 5, 10, 20, 50, 100)  # mm
 _LONGEST_SCALE_BAR = 0.3  # of a plane's width
 
@@ -96,7 +97,10 @@ class Cut:
         self._weights = (along_k[:, None, None] * (along_j[:, None] * along_i)).reshape(8, -1)
         if sector is not None:
             self._weights *= sector.take(self._voxels)
-        self._weights *= 255 / look.span / self._weights.sum(0)
+        coverage = self._weights.sum(0)
+        opacity = np.clip((coverage - _FAINTEST_COVERAGE) / (1 - _FAINTEST_COVERAGE), 0, 1)
+        self._weights *= 255 / look.span * opacity / coverage
+        self._offsets = 0.5 - 255 / look.span * look.black * opacity  # with the half that rounds
 
     @classmethod
     def of(cls, view: Shown, screen: Screen, to_fixed: Matrix | None = None) -> Cut:
@@ -115,7 +119,7 @@ class Cut:
         if frame.dtype.kind == "f" or look.padding > look.black:
             values[~np.isfinite(values) | (values == look.padding)] = look.black
         greys = np.einsum("cp,cp->p", values, self._weights)
-        greys += 0.5 - 255 * look.black / look.span
+        greys += self._offsets
         tiles = np.zeros_like(self._screen.blank)
         tiles.ravel()[self._pixels] = greys.clip(0, 255, out=greys)
         return tiles

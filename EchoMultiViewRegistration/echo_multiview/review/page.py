@@ -63,7 +63,7 @@ def review_page(
     )
     return page(
         "review",
-        title or f"Views aligned to {scene.fixed.clip.name}",
+        title or "Review of the alignment",
         summary=_summary(record),
         links=joined(links),
         faults=_notes(record.faults),
@@ -119,6 +119,7 @@ def _view_section(result: Result, anchor: str, record: StudyRecord, tiles: Html,
     facts = {
         "Uncertainty": result.uncertainty_mm is not None and f"{result.uncertainty_mm:.1f} mm",
         "Overlap": f"{result.overlap:.0%}",
+        "Correlation": result.evidence and f"{result.evidence.image_agreement:.2f}",
         "Turned by": f"{degrees:.0f}°",
         "Heart moved by": f"{millimetres:.0f} mm",
         "Dice of the masks": result.dice and f"{result.dice.after:.2f}",

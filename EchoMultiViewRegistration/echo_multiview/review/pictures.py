@@ -117,7 +117,7 @@ class Sheet:
             [(_MARGIN + column * (TILE + _MARGIN), top + row * pitch + _LINE) for column in range(len(planes))]
             for row in range(len(captions))
         ]
-        self._labels = [_label(plane) for plane in planes]
+        self._labels = [_label(plane).convert(f"{mode}A") for plane in planes]
         draw = ImageDraw.Draw(self._ground)
         font = ImageFont.load_default(_FONT_SIZE)
         for number, line in enumerate(lines):
@@ -131,18 +131,18 @@ class Sheet:
         for tiles, corners in zip(rows, self._corners, strict=True):
             for tile, corner, label in zip(tiles, corners, self._labels, strict=True):
                 sheet.paste(Image.fromarray(tile).resize((TILE, TILE), Image.Resampling.BILINEAR), corner)
-                sheet.paste("white", corner, label)
+                sheet.paste(label, corner, label)
         return sheet
 
 
 def _label(plane: Plane) -> Image.Image:
-    """As a stencil of the tile's size."""
-    stencil = Image.new("L", (TILE, TILE))
-    draw = ImageDraw.Draw(stencil)
+    """Transparent, and of the tile's size. A dark outline keeps it legible on bright tissue."""
+    label = Image.new("RGBA", (TILE, TILE))
+    draw = ImageDraw.Draw(label)
     font = ImageFont.load_default(_SMALL_FONT_SIZE)
     share, length = scale_bar(plane)
     end = TILE - _INSET
-    draw.text((_INSET, _INSET), plane.label, 230, font, "lt")
-    draw.line([(end - share * TILE, end), (end, end)], 230, 2)
-    draw.text((end, end - _INSET), length, 230, font, "rs")
-    return stencil
+    draw.text((_INSET, _INSET), plane.label, "white", font, "lt", stroke_width=1, stroke_fill="black")
+    draw.rectangle([end - round(share * TILE) - 1, end - 2, end, end + 1], "white", outline="black")
+    draw.text((end, end - _INSET), length, "white", font, "rs", stroke_width=1, stroke_fill="black")
+    return label

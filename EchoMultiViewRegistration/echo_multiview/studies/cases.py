@@ -10,7 +10,6 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.grid import Matrix
 from ..evaluation.cases import Case, Cases
-from ..files.landmarks import read_landmark_pairs
 from ..files.transforms import read_transform
 from .reading import Study
 from .table import Cohort, Entry
@@ -30,8 +29,6 @@ def _load(entry: Entry) -> Case:
         raise InputError(entry.fault)
     if len(entry.request.views) > 2:
         raise InputError("It has several moving views; give each pair a row of its own.")
-    if len(entry.landmarks) == 1:
-        raise InputError("It has landmarks for only one of its views.")
     study = Study.read(entry.request)
     return Case(
         fixed=study.clips[0],
@@ -39,10 +36,12 @@ def _load(entry: Entry) -> Case:
         fixed_mask=study.masks[0],
         moving_mask=study.masks[1],
         truth=read_transform(entry.truth) if entry.truth else None,
-        landmarks=read_landmark_pairs(*entry.landmarks) if entry.landmarks else None,
+        landmarks=study.landmarks[0],
         start=_start_matrix(study.starts[0]),
         fixed_timing=study.timings[0],
         moving_timing=study.timings[1],
+        fixed_kind=entry.request.views[0].kind,
+        moving_kind=entry.request.views[1].kind,
     )
 
 

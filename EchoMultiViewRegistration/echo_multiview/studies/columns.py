@@ -16,8 +16,8 @@ CLIP = ""
 ACCEPT, REJECT = "accept", "reject"
 NAME_HEADINGS = ("study", "id", "studyid")  # the first that is filled; never "name", which is usually the patient's
 
-_DETAILS = (CLIP, "mask", "maskframe", "masklabel", "spacing", "timing", "start", "landmarks", "truth")
-_SHARED = ("maskframe", "masklabel", "spacing", "timing", "start")  # one cell may serve several views
+_DETAILS = (CLIP, "mask", "maskframe", "masklabel", "spacing", "timing", "start", "landmarks", "truth", "kind")
+_SHARED = ("maskframe", "masklabel", "spacing", "timing", "start", "kind")  # one cell may serve several views
 _OF_MOVING_VIEWS = ("start", "truth")
 _OTHER_NAMES = {
     "segmentation": "mask",
@@ -38,7 +38,7 @@ _OTHER_NAMES = {
     "startpose": "start",
     "groundtruth": "truth",
 }
-_COMMON_WORDS = ("frame", "label")  # ours only next to "fixed" or "moving"
+_COMMON_WORDS = ("frame", "label", "kind")  # ours only next to "fixed" or "moving"
 _EMPTY_ENDING = re.compile(r"(filename|filepath|file|path|mm|number|index|value)$")
 _DECISION_HEADING = re.compile(f"({ACCEPT}|{REJECT})(ed)?(views?)?")
 _LONGEST_HEADING = 60
@@ -178,6 +178,8 @@ def _parse(heading: str) -> Column | None:
         is_a_path = re.search(r"[/\\]", heading)  # such as "moving/2", in a row below the header
         return None if is_a_path else Column(role, number)
     for detail in _DETAILS[1:]:
+        if detail in _COMMON_WORDS and not role:
+            continue
         if _EMPTY_ENDING.sub("", rest).removesuffix("s") == detail.removesuffix("s"):
             return Column(role, number, detail)
     return None
@@ -207,7 +209,9 @@ def _resembled(heading: str) -> str | None:
     for our_role in (FIXED, MOVING, ""):
         for detail in _DETAILS:
             ours = our_role + detail
-            is_comparable = bool(ours) and typed[:1] == ours[0] and abs(len(typed) - len(ours)) <= 1
+            is_comparable = (
+                ours not in ("", *_COMMON_WORDS) and typed[:1] == ours[0] and abs(len(typed) - len(ours)) <= 1
+            )
             if is_comparable and difflib.SequenceMatcher(None, typed, ours).ratio() >= _MISSPELLING_LIKENESS:
                 return _spelt_out(our_role, detail)
     return None

@@ -15,6 +15,7 @@ from ..core.labels import is_label_map
 from ..core.limits import check_view_count
 from ..core.timing import Timing
 from ..files.clips import read_sequence
+from ..files.landmarks import Points, read_landmark_pairs
 from ..files.masks import read_mask
 from ..files.names import distinct, existing
 from ..files.transforms import read_transform
@@ -31,6 +32,7 @@ class Study:
     masks: list[Mask | None]
     timings: list[Timing | None]
     starts: list[str | Matrix]
+    landmarks: list[tuple[Points, Points] | None]  # as the starts, for each moving view
 
     @classmethod
     def read(cls, request: StudyRequest) -> Study:
@@ -40,6 +42,7 @@ class Study:
         starts = [
             read_transform(view.start) if isinstance(view.start, Path) else view.start for view in request.views[1:]
         ]
+        landmarks = [read_landmark_pairs(*view.landmarks) if view.landmarks else None for view in request.views[1:]]
         # Decompression takes most of the time, and releases the GIL.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             clips = [*pool.map(partial(_read_clip, planar=request.planar), request.views)]
@@ -47,7 +50,7 @@ class Study:
         names = distinct([clip.name for clip in clips[1:]], _OUR_NAMES)
         clips[1:] = [replace(clip, name=name) for clip, name in zip(clips[1:], names, strict=True)]
         timings = [Timing(*view.timing) if view.timing else None for view in request.views]
-        return cls(clips, masks, timings, starts)
+        return cls(clips, masks, timings, starts, landmarks)
 
 
 def _read_clip(view: ViewFiles, planar: bool) -> Clip:

@@ -24,6 +24,8 @@ def run(
         start=study.starts,
         masks=study.masks,
         timings=study.timings,
+        kinds=[view.kind for view in request.views],
+        landmarks=study.landmarks,
         progress=progress.part(0, registered).as_callback,
         **asdict(request.settings),
     )

@@ -20,6 +20,8 @@ class ViewFiles:
     spacing: tuple[float, ...] | None = None
     timing: tuple[float, ...] | None = None  # frames to a beat, then the frames of end-diastole and end-systole
     start: Path | str = "search"
+    kind: str | None = None
+    landmarks: tuple[Path, ...] = ()  # for a moving view: the fixed view's markups, and its own
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class StudyRequest:
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for view in self.views for path in (view.clip, view.mask, view.start) if isinstance(path, Path)]
+        named = [each for view in self.views for each in (view.clip, view.mask, view.start, *view.landmarks)]
+        return [each for each in named if isinstance(each, Path)]
 
 
 @dataclass(frozen=True)

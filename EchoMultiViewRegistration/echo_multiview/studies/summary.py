@@ -94,7 +94,7 @@ def _rows(entry: Entry, outcome: Outcome, folder: Path) -> Iterator[dict[str, An
                 "seconds": result.seconds,
                 "folder": entry.folder_name,
                 "uncertainty_mm": result.uncertainty_mm,
-                "correlation": None,
+                "correlation": result.evidence and result.evidence.image_agreement,
                 "rotation_degrees": degrees,
                 "shift_mm": millimetres,
                 "beats": result.moving_rhythm and len(result.moving_rhythm.beats),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.kinds import KINDS
 from ..files.names import distinct
 from ..files.tables import Row, Table, read_table
 from .columns import ACCEPT, CLIP, FIXED, REJECT, Column, Columns, is_header
@@ -32,7 +33,6 @@ class Entry:
     request: StudyRequest | None = None
     fault: str = ""
     truth: Path | None = None  # of its first moving view
-    landmarks: tuple[Path, ...] = ()  # in the order of the views
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def read_studies(path: Path, template: StudyRequest, encoding: str) -> Cohort:
         _RowReader(path, table, columns, row).entry(name, folder, template)
         for row, name, folder in zip(table.rows, names, folders, strict=True)
     ]
-    return Cohort(path, entries, columns.unused, columns.headings_of("truth", "landmarks"))
+    return Cohort(path, entries, columns.unused, columns.headings_of("truth"))
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,7 @@ class _RowReader:
             )
         except InputError as error:
             return Entry(name, folder_name, files, fault=f"Line {self.row.line} of '{self.source.name}': {error}")
-        landmarks = tuple(path for view in views if (path := self._path(view, "landmarks")))
-        return Entry(name, folder_name, files, request, truth=self._path(views[1], "truth"), landmarks=landmarks)
+        return Entry(name, folder_name, files, request, truth=self._path(views[1], "truth"))
 
     def _given(self, all_views: list[Column]) -> list[Column]:
         """The views that this row has a clip for."""
@@ -94,6 +93,9 @@ class _RowReader:
         for view in all_views:
             if view not in views and self._text(view, "mask"):
                 raise InputError(f"it has a mask for moving view {view.number or 1}, but no clip.")
+        marked = [bool(self._text(view, "landmarks")) for view in views]
+        if marked[0] != any(marked[1:]):
+            raise InputError("it needs landmarks both for the fixed view and for a moving one, or for neither.")
         return views
 
     def _view(self, view: Column, defaults: ViewFiles) -> ViewFiles:
@@ -106,7 +108,16 @@ class _RowReader:
             spacing=_spacing(self._text(view, "spacing")) or defaults.spacing,
             timing=_timing(self._text(view, "timing"), self.table.separator),
             start=start_choice(start, self._located(start)) if start else defaults.start,
+            kind=_kind(self._text(view, "kind")),
+            landmarks=self._landmarks(view),
         )
+
+    def _landmarks(self, view: Column) -> tuple[Path, ...]:
+        fixed, own = self._path(Column(FIXED), "landmarks"), self._path(view, "landmarks")
+        if view.role == FIXED or own is None:
+            return ()
+        assert fixed is not None
+        return fixed, own
 
     def _decided(self, decision: str) -> tuple[str, ...]:
         cell = self.columns.decided(self.row.cells, decision)
@@ -121,6 +132,12 @@ class _RowReader:
 
     def _located(self, text: str) -> Path:
         return self.source.absolute().parent / text.replace("\\", "/")  # a table made on Windows has backslashes
+
+
+def _kind(cell: str) -> str | None:
+    if cell and cell.lower() not in KINDS:
+        raise InputError(f"the kind {cell!r} is not one of {', '.join(KINDS)}.")
+    return cell.lower() or None
 
 
 def _mask_frame(cell: str) -> int:
