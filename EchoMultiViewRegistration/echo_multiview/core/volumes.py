@@ -66,9 +66,12 @@ def name_phases(phases: Sequence[TracedPhase], own: ViewMapping) -> tuple[tuple[
     diastole = max(full, key=lambda each: (len(each[0].views), each[0].volume_ml), default=None)
     following = [each for each in empty if diastole and 0 < each[1] - diastole[1] < 1]
     systole = max(following or empty, key=lambda each: (len(each[0].views), -each[0].volume_ml), default=None)
+    if diastole and systole and systole[0].volume_ml >= diastole[0].volume_ml:
+        # The tracings know better than the images which end is which, unless they are of different views.
+        diastole, systole = (systole, diastole) if systole[0].views == diastole[0].views else (None, None)
 
     names = {each[0].frame: name for each, name in ((diastole, END_DIASTOLE_NAME), (systole, END_SYSTOLE_NAME)) if each}
     named = tuple(replace(phase, name=names.get(phase.frame, "")) for phase in phases)
-    if diastole is None or systole is None or systole[0].volume_ml >= diastole[0].volume_ml:
+    if diastole is None or systole is None:
         return named, None
     return named, 1 - systole[0].volume_ml / diastole[0].volume_ml

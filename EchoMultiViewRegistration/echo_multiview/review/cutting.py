@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,8 @@ from .scanned import scanned_region
 Tiles = NDArray[np.uint8]
 """Grey pictures ``[plane, row, column]``, black wherever nothing was scanned."""
 
-_WINDOW = (0.1, 99.8)  # percentiles of the sector that are shown as black and as white
+_WINDOW = (0.1, 90, 99.8)  # the sector's percentiles that count as black, bright and white
+_WIDEST_SPAN = 2.5  # over that from black to bright, or the fat in an MR would leave the heart dark
 _THINNED_LENGTH = 40  # voxels along an axis
 _FAINTEST_COVERAGE = 0.4  # of a pixel by the sector, from which it fades in; a hard edge would be jagged
 _SCALE_BARS = (1, 2, 5, 10, 20, 50, 100)  # mm
@@ -35,16 +36,27 @@ class Shown:
         statistics = inspect_clip(clip)
         self.clip = statistics.clip
         self.padding = statistics.padding
-        self.sector = scanned_region(statistics)
+        self.sector, self.has_writing = scanned_region(statistics)
         steps = [max(1, length // _THINNED_LENGTH) for length in clip.grid.shape]
         thinned = tuple(slice(None, None, step) for step in steps)
         inside = self.sector[thinned]
         self.points = transform_points(clip.grid.index_to_world, (np.argwhere(inside) * steps)[:, ::-1])
         values = self.clip.frames[int(statistics.usable.argmax())][thinned][inside].astype(np.float32)
         values = values[np.isfinite(values)]
-        black, white = np.percentile(values, _WINDOW) if len(values) else (0, 1)
+        black, bright, white = np.percentile(values, _WINDOW) if len(values) else (0, 1, 1)
         self.black = float(black)
-        self.span = float(white - black) or 1.0  # from black to white
+        self.span = float(min(white - black, _WIDEST_SPAN * (bright - black)) or white - black or 1)  # up to white
+
+    def without_writing(self) -> Clip:
+        return replace(
+            self.clip, frames=np.where(self.sector, self.clip.frames, self.clip.frames.dtype.type(self.padding))
+        )
+
+    def holds(self, point: Floats) -> bool:
+        """Whether the point lies in the sector."""
+        grid = self.clip.grid
+        index = transform_points(np.linalg.inv(grid.index_to_world), point).round().astype(int)
+        return bool((index >= 0).all() and (index < grid.size).all() and self.sector[tuple(index[::-1])])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,18 @@ from ..preparation.statistics import ClipStatistics
 
 _FRAMES_COMPARED = 3
 _LEAST_MOVING_SHARE = 0.5  # of the echoes; with less, the clip is still, or is a rendering without noise
+_FAINTEST_WRITING = 0.2  # of the clip's contrast
+_SMALLEST_WRITING = 20  # voxels
 _COARSE_LENGTH = 64  # voxels along an axis
 _COARSE_LENGTH_IN_2D = 128
 _BULK_RADII = (5, 3, 1)  # coarse voxels; the first that fits anywhere marks the bulk
 
 
-def scanned_region(statistics: ClipStatistics) -> Voxels:
-    """Speckle never stands still, and fills one large, thick region. Writing is still, or thin, or set apart."""
+def scanned_region(statistics: ClipStatistics) -> tuple[Voxels, bool]:
+    """The sector, and whether there is writing outside it.
+
+    Speckle never stands still, and fills one large, thick region. Writing is still, or thin, and is set apart.
+    """
     frames = statistics.clip.frames
     usable = np.flatnonzero(statistics.usable) if statistics.usable.any() else np.arange(len(frames))
     first, *others = (frames[usable[len(usable) * number // _FRAMES_COMPARED]] for number in range(_FRAMES_COMPARED))
@@ -29,7 +34,13 @@ def scanned_region(statistics: ClipStatistics) -> Voxels:
         changes &= has_echo
     is_live = np.count_nonzero(changes) >= _LEAST_MOVING_SHARE * np.count_nonzero(has_echo)
     echoes = changes if is_live else has_echo
-    return enclosed(echoes & _near_the_bulk(echoes))
+    near = _near_the_bulk(echoes)
+    marks = has_echo & ~near & ~changes
+    if np.count_nonzero(marks) >= _SMALLEST_WRITING:
+        marks &= ~_near_the_bulk(has_echo)  # which is tissue that stands still
+    contrasts = abs(first[marks].astype(np.float32) - statistics.padding)
+    is_written = contrasts > _FAINTEST_WRITING * (statistics.brightest - statistics.darkest)
+    return enclosed(echoes & near), bool(np.count_nonzero(is_written) >= _SMALLEST_WRITING)
 
 
 def _near_the_bulk(echoes: Voxels) -> Voxels:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.clip import Clip, Mask
 from ..core.grid import Floats, Grid, Matrix, affine, transform_points
+from ..core.long_axis import find_long_axis
 from ..core.mapping import ViewMapping
 from ..core.planes import Plane, cardiac_planes, probe_planes
 from ..core.result import Result
@@ -78,7 +79,10 @@ class Scene:
         for view, mask, is_trusted in zip(self.moving, masks[1:], trusted, strict=True):
             if view and is_trusted:
                 placed.append((view.shown, mask, view.result.moving_to_fixed))
-        tracings = [mask.moved(pose) for _, mask, pose in placed if mask]
+        # Planes through a mask that lies off its view would show nothing.
+        tracings = [
+            mask.moved(pose) for shown, mask, pose in placed if mask and shown.holds(find_long_axis(mask).at(0.5))
+        ]
         self.has_cardiac_planes = bool(tracings)
         if tracings:
             self.planes = cardiac_planes(max(tracings, key=_largest_volume), fixed.grid)
