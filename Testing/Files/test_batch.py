@@ -13,11 +13,11 @@ from pathlib import Path
 import distributed
 import psutil
 import pytest
-from running import run
+from running import run, run_batches_in_this_process
 
 from echo_multiview import read_results
 from echo_multiview.cli import main
-from echo_multiview.studies import batch, workers
+from echo_multiview.studies import batch
 from echo_multiview.studies.request import StudyRequest, ViewFiles
 from echo_multiview.studies.table import read_studies
 
@@ -125,8 +125,7 @@ def test_a_dask_cluster_with_a_worker_killed_mid_run(files, tmp_path):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    """Saves each batch the seconds that a worker takes to start."""
-    monkeypatch.setattr(workers, "on_local_cores", lambda _: lambda jobs: ((n, job()) for n, job in jobs.items()))
+    run_batches_in_this_process(monkeypatch)
 
 
 @pytest.mark.usefixtures("in_this_process")

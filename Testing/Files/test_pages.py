@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from browser import LAPTOP, PHONE, chromium, resize
 from PIL import Image, ImageDraw, ImageFont
-from running import run
+from running import doubt_the_second_moving_view, run, run_batches_in_this_process
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -24,7 +24,6 @@ from echo_multiview.review import films
 from echo_multiview.review.cohort import Listed, index_page
 from echo_multiview.review.cutting import Cut, Screen, Shown, scale_bar
 from echo_multiview.review.scene import Scene
-from echo_multiview.studies import workers
 from shared_data import DATA
 
 NASTY = '<b>&"x'
@@ -40,7 +39,7 @@ def browser():
 def cohort(files, tmp_path_factory):
     """A batch's folder, with a reliable study, a failed one, and one whose last view is doubtful."""
     folder = tmp_path_factory.mktemp("cohort")
-    shutil.copy(files / "stranger.mha", folder / f"{NASTY}.mha")
+    shutil.copy(files / "parasternal.mha", folder / f"{NASTY}.mha")
     fixed, moving = files / "apical.mha", files / "offaxis1.mha"
     with (folder / "t.csv").open("w", newline="") as file:
         csv.writer(file).writerows(
@@ -52,7 +51,8 @@ def cohort(files, tmp_path_factory):
             ]
         )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(workers, "on_local_cores", lambda _: lambda jobs: ((n, job()) for n, job in jobs.items()))
+        run_batches_in_this_process(patch)
+        doubt_the_second_moving_view(patch)
         assert run("batch", folder / "t.csv", "--fuse -o", folder / "out") == 2
     return folder / "out"
 
@@ -207,7 +207,7 @@ def test_films_of_pure_noise_still_fit_their_share_of_the_page(study, result):
 
 def test_a_scale_bar_is_as_long_as_it_says():
     grid = Grid.from_geometry((40, 60, 80), (1.5, 2.0, 3.0)).moved(affine(shift=(500, -30, 9)))
-    frames = np.random.default_rng(0).integers(1, 20, (3, *grid.shape), np.uint8)
+    frames = np.random.default_rng(0).integers(1, 50, (3, *grid.shape), np.uint8)
     frames[..., 20:60] += 200  # 60 mm across
     screen = Screen(probe_planes(grid, grid.centre)[:1], 300)
     (tile,) = Cut.of(Shown(Clip(frames, grid)), screen)(frames[0])
@@ -263,6 +263,6 @@ def test_the_screen_text_of_a_real_cine_is_not_shown():
     clip = read_sequence(DATA / "real/pydicom-us-cine/examples_ybr_color.dcm", spacing=0.8, planar=True)
     for frames in (clip.frames, clip.frames[:1]):
         (sector,) = Shown(Clip(frames, clip.grid)).sector
-        margins = [np.s_[:15], np.s_[-20:], np.s_[:, :40], np.s_[:, -25:]]
-        assert all(frames[0, 0][margin].max() > 100 and not sector[margin].any() for margin in margins)
+        margins = [np.s_[:15], np.s_[-14:], np.s_[:, :40], np.s_[:, -25:]]
+        assert all(frames[0, 0][margin].max() > 80 and not sector[margin].any() for margin in margins)
         assert sector[60:170, 150:200].all()

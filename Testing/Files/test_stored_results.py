@@ -10,7 +10,7 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from running import run
+from running import doubt_the_second_moving_view, run, run_batches_in_this_process
 from writers import write_4d
 
 from echo_multiview import (
@@ -31,7 +31,6 @@ from echo_multiview.files.names import distinct
 from echo_multiview.files.record import read_record
 from echo_multiview.simulation.reposing import random_pose
 from echo_multiview.studies import register as study_runs
-from echo_multiview.studies import workers
 from shared_data import DATA
 from tracings import only_frames, volumes_ml
 
@@ -50,8 +49,10 @@ def write_markups(path, points, kind="Fiducial"):
 def registered(files, tmp_path_factory):
     """Of a reliable view and a doubtful one, fused."""
     folder = tmp_path_factory.mktemp("registered")
-    clips = [files / f"{name}.mha" for name in ("apical", "offaxis1", "stranger")]
-    assert run("register", *clips, "--fuse --format mha -o", folder) == 3
+    clips = [files / f"{name}.mha" for name in ("apical", "offaxis1", "parasternal")]
+    with pytest.MonkeyPatch.context() as patch:
+        doubt_the_second_moving_view(patch)
+        assert run("register", *clips, "--fuse --format mha -o", folder) == 3
     return folder
 
 
@@ -64,11 +65,11 @@ def out(registered, among_files, tmp_path, monkeypatch):
 
 def test_fuse_accepts_and_rejects_and_leaves_the_transforms_alone(out, capsys):
     (out / "offaxis1.tfm").write_text("refined by hand")
-    decisions = "--accept stranger.mha --reject OFFAXIS1 --no-bend"
-    assert run("fuse", out / "result.json", "stranger.mha apical.mha offaxis1.mha", decisions) == 0
+    decisions = "--accept parasternal.mha --reject OFFAXIS1 --no-bend"
+    assert run("fuse", out / "result.json", "parasternal.mha apical.mha offaxis1.mha", decisions) == 0
     record = read_record(out)
-    assert (record.fusion.views, record.fusion.left_out) == (["apical", "stranger"], ["offaxis1"])
-    assert record.decisions == {"offaxis1": "rejected", "stranger": "accepted"}
+    assert (record.fusion.views, record.fusion.left_out) == (["apical", "parasternal"], ["offaxis1"])
+    assert record.decisions == {"offaxis1": "rejected", "parasternal": "accepted"}
     assert [result.reliable for result in record.results] == [True, False]
     assert (out / "offaxis1.tfm").read_text() == "refined by hand"
     assert "this one does not make: fused.mha" in capsys.readouterr().out
@@ -105,13 +106,13 @@ def test_fuse_takes_a_released_result(released):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("fuse apical.mha offaxis1.mha --accept nobody", "not among the moving views: offaxis1, stranger"),
+        ("fuse apical.mha offaxis1.mha --accept nobody", "not among the moving views: offaxis1, parasternal"),
         ("fuse apical.mha offaxis1.mha --accept offaxis1 --reject offaxis1", "both accepted and rejected"),
-        ("fuse apical.mha offaxis1.mha --accept stranger", "its clip is not given"),
-        ("fuse apical.mha parasternal.mha", "No result is for 'parasternal'"),
-        ("fuse parasternal.mha offaxis1.mha", "None of the clips is the fixed view"),
+        ("fuse apical.mha offaxis1.mha --accept parasternal", "its clip is not given"),
+        ("fuse apical.mha stranger.mha", "No result is for 'stranger'"),
+        ("fuse stranger.mha offaxis1.mha", "None of the clips is the fixed view"),
         ("apply offaxis1_lv.nrrd", "Say with --view"),
-        ("apply offaxis1_lv.nrrd --view parasternal.mha", "none of the result's views"),
+        ("apply offaxis1_lv.nrrd --view stranger.mha", "none of the result's views"),
         ("apply apical_lv.nrrd --view apical", "only onto the fused clip"),
         ("apply offaxis1_lv.nrrd gone.nrrd --view offaxis1", "does not exist"),
     ],
@@ -126,10 +127,11 @@ def test_bad_input_gets_one_sentence_and_changes_nothing(out, capsys, arguments,
 
 
 def test_a_batch_only_fuses_again_when_a_decision_changes(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "on_local_cores", lambda _: lambda jobs: ((n, job()) for n, job in jobs.items()))
+    run_batches_in_this_process(monkeypatch)
+    doubt_the_second_moving_view(monkeypatch)
 
     def batch(accept, reject):
-        clips = ",".join(str(files / f"{name}.mha") for name in ("apical", "offaxis1", "stranger"))
+        clips = ",".join(str(files / f"{name}.mha") for name in ("apical", "offaxis1", "parasternal"))
         (tmp_path / "t.csv").write_text(f"id,fixed,moving 1,moving 2,Accept,Rejected\np,{clips},{accept},{reject}")
         return run("batch", tmp_path / "t.csv", "--fuse --no-bend -o", tmp_path), rows(tmp_path / "summary.csv")
 
@@ -141,12 +143,12 @@ def test_a_batch_only_fuses_again_when_a_decision_changes(files, tmp_path, monke
     assert (first["beats"], float(first["correlation"]) > 0.7, float(first["shift_mm"]) > 1) == ("1", True, True)
 
     monkeypatch.setattr(study_runs, "register_views", None)
-    status, (misspelt, _) = batch("strnger", "")
-    assert (status, "'strnger' cannot be accepted" in misspelt["reason"]) == (2, True)
-    status, (again, accepted) = batch("stranger", "")
+    status, (misspelt, _) = batch("parastrnal", "")
+    assert (status, "'parastrnal' cannot be accepted" in misspelt["reason"]) == (2, True)
+    status, (again, accepted) = batch("parasternal", "")
     assert (status, accepted["status"], accepted["decision"]) == (0, "doubtful", "accepted")
     assert float(again["field_of_view_gain"]) > float(first["field_of_view_gain"])
-    assert batch("", "offaxis1; stranger")[0] == 0
+    assert batch("", "offaxis1; parasternal")[0] == 0
     assert not list(tmp_path.glob("p/fused.*"))
 
 
@@ -168,7 +170,7 @@ def test_markups_keep_their_labels_and_type(out, tmp_path, capsys, name):
     write_markups(tmp_path / "valve.mrk.json", points, "ClosedCurve")
     lines = (f"{n},{-x},{-y},{z},0,0,0,1,1,1,0,p{n},Jane,\n" for n, (x, y, z) in enumerate(points))
     (tmp_path / "valve.fcsv").write_text("# CoordinateSystem = RAS\n" + "".join(lines))
-    assert run("apply", out, tmp_path / name, "--view stranger") == 3
+    assert run("apply", out, tmp_path / name, "--view parasternal") == 3
     assert "DOUBTFUL" in capsys.readouterr().out
     written = out / name.replace("valve", "valve.on-apical")
     carried, labels = read_landmarks(written)
@@ -211,7 +213,7 @@ def test_landmarks_and_kinds_reach_the_engine(study, among_files, tmp_path, monk
         raise InputError("Enough.")
 
     monkeypatch.setattr(study_runs, "register_views", register_views)
-    monkeypatch.setattr(workers, "on_local_cores", lambda _: lambda jobs: ((n, job()) for n, job in jobs.items()))
+    run_batches_in_this_process(monkeypatch)
     marks = (
         "--fixed-landmarks",
         tmp_path / "f.mrk.json",

@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import numbers
-from dataclasses import replace
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
 from ..core.grid import Floats, Grid, transform_points
 from ..core.identity import ViewIdentity
-from ..core.labels import is_label_map
-from ..core.limits import check_size
 from ..core.mapping import ViewMapping
-from ..core.mask_times import MaskTimes
 from ..core.result import Result
-from ..numerics.tensors import CPU
-from ..preparation.carrying import carry_frames, carry_mask
-from ..preparation.sector import enclosed
-from ..preparation.source import Source
-from ..preparation.statistics import inspect_clip
-from .drawn_frames import for_drawings
+from .channels import carried_clip, carried_mask, check_frame
 from .fusion import Fused
 
 _UNBENDING_STEPS = 20  # each multiplies the error by the bend's slope, which is well under a half
-_MOST_EDGES_WITHIN_LABELS = 0.25  # the share of neighbouring labelled voxels that differ
 _SAME_POSE = 1e-6
 
 
@@ -81,8 +70,8 @@ def apply(
     mapping = _mapping(result, onto, data)
     _check_meets(data, mapping, onto, result)
     if isinstance(data, Mask):
-        return _carried_mask(data, mapping, onto)
-    return _carried_clip(data, mapping, onto, frame, interpolation)
+        return carried_mask(data, mapping, onto)
+    return carried_clip(data, mapping, onto, frame, interpolation)
 
 
 def _is_view(clip: Clip, view: ViewIdentity) -> bool:
@@ -130,7 +119,7 @@ def _stored_mapping(result: Result, fixed_positions: Floats | None, data: Clip |
     if fixed_positions is None:
         fixed_positions = np.arange(round(result.fixed_timing.beat_frames), dtype=float)
     count = round(result.moving_timing.beat_frames)
-    if isinstance(data, Clip) and len(data.frames) > 1:
+    if isinstance(data, Clip) and len(data.frames) >= count:
         return result.mapping(fixed_positions, data.frame_positions)
     if isinstance(data, Mask):
         count = max(count, max(data.frame_numbers) + 1)
@@ -159,97 +148,11 @@ def _carried_points(mapping: ViewMapping, data: ArrayLike, frame: int | None, on
         points = np.empty(0)
     if points.ndim not in (1, 2) or points.shape[-1] != 3 or not np.isfinite(points).all():
         raise InputError("apply takes a Clip, a Mask, or points as finite numbers of shape (n, 3).")
-    _check_frame(frame, len(mapping.moving_drift), "The moving view")
-    _check_frame(onto_frame, len(mapping.fixed_drift), "The clip that the points go onto")
+    check_frame(frame, len(mapping.moving_drift), "The moving view")
+    check_frame(onto_frame, len(mapping.fixed_drift), "The clip that the points go onto")
     bent = transform_points(mapping.frame_pose(onto_frame, frame), points.reshape(-1, 3))
     carried = bent
     if mapping.bend is not None:
         for _ in range(_UNBENDING_STEPS):
             carried = carried + bent - mapping.bend(carried)
     return carried.reshape(points.shape)
-
-
-def _check_frame(frame: int | None, count: int, owner: str) -> None:
-    if frame is not None and not (isinstance(frame, numbers.Integral) and 0 <= frame < count):
-        raise InputError(f"{owner} has frames 0 to {count - 1}, and no frame {frame!r}.")
-
-
-def _carried_mask(mask: Mask, mapping: ViewMapping, onto: Clip) -> Mask:
-    if mask.times is not None:
-        mask = replace(mask, frame_numbers=_frames_at(mask.times, mask.name, mapping), times=None)
-    for frame in mask.frame_numbers:
-        _check_frame(frame, len(mapping.moving_drift), f"The view of '{mask.name}'")
-    return carry_mask(mask, for_drawings(mapping, mask.frame_numbers), onto.grid)
-
-
-def _frames_at(times: MaskTimes, name: str, mapping: ViewMapping) -> tuple[int, ...]:
-    """A result does not hold its view's frame times, so an item for every frame, or frame numbers, are needed."""
-    count = len(mapping.moving_drift)
-    frames = times.frames_in(count, None, "")
-    if frames is None:
-        raise InputError(
-            f"'{name}' has {len(times.values)} frames where its view has {count}, and only the view's frame times can "
-            "say which they are; read it with read_mask(..., clip=view), or save it with all the view's frames."
-        )
-    return frames
-
-
-def _carried_clip(clip: Clip, mapping: ViewMapping, onto: Clip, frame: int | None, interpolation: str | None) -> Clip:
-    check_size(clip.name, onto.grid.shape, len(onto.frames))
-    count = len(mapping.moving_drift)
-    notes = []
-    if interpolation is None:
-        interpolation = "nearest" if clip.frames.dtype.kind == "b" or has_labels(clip.frames) else "linear"
-        if interpolation == "nearest":
-            notes.append(f"'{clip.name}' was taken for a label map, so its values were not blended.")
-    source = _channel(clip)
-    if len(clip.frames) == 1:
-        _check_frame(frame, count, f"The view of '{clip.name}'")
-        if frame is None and count > 1:
-            notes.append(f"'{clip.name}' is a single volume, and was taken to belong to frame 0.")
-        source = replace(source, frames=np.broadcast_to(source.frames, (count, *clip.grid.shape)))
-        is_shown = for_drawings(mapping, [frame or 0]).frame_pairing.any(1)
-        mapping = replace(mapping, frame_pairing=np.outer(is_shown, np.arange(count) == (frame or 0)).astype(float))
-    elif frame is not None:
-        raise InputError(f"'{clip.name}' has {len(clip.frames)} frames; a frame can be named only for a single volume.")
-    elif len(clip.frames) != count:
-        raise InputError(
-            f"'{clip.name}' has {len(clip.frames)} frames, but its view has {count}; save it with the view's frames."
-        )
-    elif interpolation == "nearest" and clip.frames.any():
-        mapping = for_drawings(mapping, [number for number, each in enumerate(clip.frames) if each.any()])
-
-    if not mapping.frame_pairing.any():
-        raise InputError(f"No frame of '{onto.name}' shows the state of the heart that '{clip.name}' does.")
-    frames = np.empty((len(onto.frames), *onto.grid.shape), clip.frames.dtype)
-    for number, carried in enumerate(carry_frames(source, mapping, onto.grid, interpolation)):
-        frames[number] = carried
-    if empty := np.flatnonzero(~mapping.frame_pairing.any(1)).tolist():
-        notes.append(f"{len(empty)} of the {len(frames)} frames are empty: '{clip.name}' has nothing for their state.")
-    return Clip(frames, onto.grid, clip.name, onto.frame_times, onto.time_unit, tuple(notes))
-
-
-def has_labels(frames: NDArray[Any]) -> bool:
-    """Whole numbers in flat regions: a few labels, however thin, or any number of thicker ones."""
-    frame = next((frame for frame in frames if frame.any()), frames[0])
-    if not np.array_equal(frame, np.round(frame)):
-        return False
-    both_labelled = (frame[..., 1:] != 0) & (frame[..., :-1] != 0)
-    edges = (frame[..., 1:] != frame[..., :-1]) & both_labelled
-    is_flat = bool(edges.sum() < _MOST_EDGES_WITHIN_LABELS * both_labelled.sum())
-    return is_label_map(frames) or (is_flat and not (frame == frame.flat[0]).all() and frame.flat[0] == 0)
-
-
-def _channel(clip: Clip) -> Source:
-    """With its values untouched. It has padding, which is never blended in, if one value fills most of the corners."""
-    corners = clip.frames[:, :: max(1, clip.grid.shape[0] - 1), :: clip.grid.shape[1] - 1 or 1]
-    values, counts = np.unique(corners[..., [0, -1]], return_counts=True)
-    is_padded = counts.max() > counts.sum() / 2 and np.isfinite(values[counts.argmax()])
-    padding = float(values[counts.argmax()]) if is_padded else 0.0
-    has_value = np.zeros(clip.grid.shape, bool)
-    for frame in clip.frames:
-        has_value |= np.isfinite(frame) & (frame != padding if is_padded else True)
-    if not has_value.any():
-        has_value[:] = True
-    statistics = replace(inspect_clip(clip), clip=clip, padding=padding)
-    return Source(clip.frames, clip.grid, enclosed(has_value), statistics, CPU)

@@ -23,6 +23,7 @@ Tiles = NDArray[np.uint8]
 
 _WINDOW = (0.1, 90, 99.8)  # the sector's percentiles that count as black, bright and white
 _WIDEST_SPAN = 2.5  # over that from black to bright, or the fat in an MR would leave the heart dark
+_WHOLE_BOX = 0.99  # a sector that fills this much of it is a crop
 _THINNED_LENGTH = 40  # voxels along an axis
 _FAINTEST_COVERAGE = 0.4  # of a pixel by the sector, from which it fades in; a hard edge would be jagged
 _SCALE_BARS = (1, 2, 5, 10, 20, 50, 100)  # mm
@@ -40,6 +41,7 @@ class Shown:
         steps = [max(1, length // _THINNED_LENGTH) for length in clip.grid.shape]
         thinned = tuple(slice(None, None, step) for step in steps)
         inside = self.sector[thinned]
+        self.is_padded = bool(inside.mean() < _WHOLE_BOX)
         self.points = transform_points(clip.grid.index_to_world, (np.argwhere(inside) * steps)[:, ::-1])
         values = self.clip.frames[int(statistics.usable.argmax())][thinned][inside].astype(np.float32)
         values = values[np.isfinite(values)]
@@ -91,6 +93,7 @@ class Cut:
         """It shows ``sector``, of the grid's voxels, or else ``visible``, of the pixels; in the greys of ``look``."""
         self._screen = screen
         self._look = look
+        self._may_meet_bright_padding = sector is None and look.padding > look.black and look.is_padded
         places = screen.places_in(grid)
         last = (grid.size[:, None] - 1).astype(np.float32)
         is_within = (abs(places - last / 2) <= last / 2 + 0.5).all(0)
@@ -128,8 +131,10 @@ class Cut:
     def __call__(self, frame: NDArray[Any]) -> Tiles:
         look = self._look
         values = frame.reshape(-1)[self._voxels].astype(np.float32)
-        if frame.dtype.kind == "f" or look.padding > look.black:
-            values[~np.isfinite(values) | (values == look.padding)] = look.black
+        if frame.dtype.kind == "f":
+            values[~np.isfinite(values)] = look.black
+        if self._may_meet_bright_padding:
+            values[values == look.padding] = look.black
         greys = np.einsum("cp,cp->p", values, self._weights)
         greys += self._offsets
         tiles = np.zeros_like(self._screen.blank)

@@ -13,7 +13,6 @@ _FAINTEST_WRITING = 0.2  # of the clip's contrast
 _SMALLEST_WRITING = 20  # voxels
 _COARSE_LENGTH = 64  # voxels along an axis
 _COARSE_LENGTH_IN_2D = 128
-_BULK_RADII = (5, 3, 1)  # coarse voxels; the first that fits anywhere marks the bulk
 
 
 def scanned_region(statistics: ClipStatistics) -> tuple[Voxels, bool]:
@@ -49,12 +48,22 @@ def _near_the_bulk(echoes: Voxels) -> Voxels:
     steps = [-(-length // longest) for length in echoes.shape]
     coarse = echoes[:: steps[0], :: steps[1], :: steps[2]]
     thick = without_specks(coarse)
-    bulk = next((core for radius in _BULK_RADII if (core := without_specks(thick, radius)).any()), None)
-    if bulk is None:
+    if not thick.any():
         return np.ones(echoes.shape, bool)
+    bulk = _cores(thick)
     while not np.array_equal(connected := grown(bulk) & thick, bulk):
         bulk = connected
     near = grown(enclosed(bulk), 2)
     for axis in (2, 1, 0):
         near = near.repeat(steps[axis], axis)
     return near[tuple(map(slice, echoes.shape))]
+
+
+def _cores(region: Voxels) -> Voxels:
+    """The middles of its parts that are at least a third as thick as the thickest. A banner along an edge is not."""
+    rim = [(1, 1) if length > 1 else (0, 0) for length in region.shape]
+    peeled = [np.pad(region, rim)]
+    while (inner := ~grown(~peeled[-1])).any() and len(peeled) < max(region.shape):
+        peeled.append(inner)
+    within = tuple(slice(before, before + length) for (before, _), length in zip(rim, region.shape, strict=True))
+    return peeled[len(peeled) // 3][within]

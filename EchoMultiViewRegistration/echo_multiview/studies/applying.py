@@ -22,7 +22,8 @@ from ..files.output_folder import Drafts, OutputFolder
 from ..files.results import read_results
 from ..files.sequences import write_sequence
 from ..files.tables import write_table
-from ..fusion.applying import apply, has_labels
+from ..fusion.applying import apply
+from ..fusion.channels import has_labels
 from ..fusion.fusion import Fused
 from .decisions import find_view
 from .request import ApplyRequest

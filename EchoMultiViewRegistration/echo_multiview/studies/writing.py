@@ -110,7 +110,7 @@ class StudyWriter:
         return Finished(record, folder.changes)
 
     def _remove_writing(self) -> list[str]:
-        """From the clips to be fused or resampled, which would carry it into the other views' sectors. Returns notes."""
+        """From the clips to be fused or resampled, which would carry it into other views' sectors. Returns notes."""
         if not (self._request.fuse or self._request.resample):
             return []
         cleaned = []
