@@ -61,6 +61,11 @@ def _cut_back(fixed, moving, normal, middle, half):
     return with_frames(fixed, cut(fixed.clip, normal, middle + half).frames), with_frames(moving, moved.frames)
 
 
+def cut_in_heart(view, normal, beyond):
+    """Blank what lies further than ``beyond`` along ``normal``, in the heart's own frame."""
+    return with_frames(view, cut(view.clip.moved(view.to_heart), np.array(normal, float), beyond).frames)
+
+
 def one_frame(view, frame=0):
     return with_frames(view, view.clip.frames[[frame]])
 

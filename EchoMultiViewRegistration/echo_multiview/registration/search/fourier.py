@@ -51,7 +51,7 @@ class Effort:
 QUICK = Effort(rotations=500, box=192, band=6, shifts=16, candidates=24, overlap_power=0)
 THOROUGH = Effort(rotations=1500, box=230, band=8, shifts=22, candidates=200, overlap_power=0.7)
 # A slab holds little coarse detail and few of a view's points, and any loose fit of the whole heart outscores it.
-THIN = replace(THOROUGH, band=10, shifts=24, finalist_points=5000, overlap_range=(0.1, 0.42))
+THIN = replace(THOROUGH, band=10, shifts=24, candidates=640, finalist_points=4000, overlap_range=(0.1, 0.42))
 
 
 class FourierSearch:

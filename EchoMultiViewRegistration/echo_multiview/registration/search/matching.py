@@ -28,7 +28,8 @@ _COARSE_STEPS, _FINALIST_STEPS, _MOST_FINE_STEPS = 3, 4, 12
 _KEPT_ONE_IN, _FINALIST_ONE_IN, _FEWEST_FINALISTS = 3, 16, 3
 _KEPT_MIRRORED, _FINALISTS_MIRRORED = 3, 1
 _SAME_POSE_DEGREES, _SAME_POSE_MM = 12, 10
-_WORTH_REFINING = 0.8  # of the best finalist so far, by rank
+_CONTENDING, _MOST_CONTENDERS = 0.5, 4  # the share of the best rank by which one may fall short
+_WORTH_REFINING = 0.6  # of the best finalist so far, by rank
 _CLEARLY_BETTER = 1.02  # by rank, for a later match to replace an earlier one
 _UNSEEN_RIVAL = 0.3  # a quick attempt may have missed one as good as this
 _UNRIVALLED, _AMPLE_OVERLAP = 0.4, 0.42
@@ -64,8 +65,14 @@ class _Finalists:
     ranks: Floats
 
     @property
-    def best(self) -> int:
-        return int(np.where(_are_mirrored(self.poses), -np.inf, self.ranks).argmax())
+    def best_rank(self) -> float:
+        return float(self.ranks[~_are_mirrored(self.poses)].max())
+
+    @property
+    def contenders(self) -> FixedToMoving:
+        """The best, and any too close to it to be told apart on so few points."""
+        is_close = ~_are_mirrored(self.poses) & (self.ranks >= self.best_rank - _CONTENDING * abs(self.best_rank))
+        return self.poses[is_close][np.argsort(-self.ranks[is_close], kind="stable")[:_MOST_CONTENDERS]]
 
 
 def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None) -> Match:
@@ -82,12 +89,13 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
             break  # the pose is plain, and the doubt has another cause
         step = progress.part(1 - 0.5**number, 1 - 0.5 ** (number + 1))
         finalists, correlation = _search(timed_pair, effort, hint, step)
-        rank_to_beat = max((each.ranks[each.best] for each in attempts), default=0)
+        rank_to_beat = max((each.best_rank for each in attempts), default=0)
         attempts.append(finalists)
-        if best is None or finalists.ranks[finalists.best] >= _WORTH_REFINING * rank_to_beat:
-            found = _refine(timed_pair, correlation, finalists.poses[finalists.best])
+        if best is None or finalists.best_rank >= _WORTH_REFINING * rank_to_beat:
+            winner = _play_off(timed_pair, finalists.contenders[: 1 if effort is QUICK else None])
+            found = _refine(timed_pair, correlation, winner)
             if best is None or found.rank > _CLEARLY_BETTER * best.rank:
-                best, origin = found, finalists.poses[finalists.best]
+                best, origin = found, winner
         best = _with_rivals(best, origin, attempts)
 
         is_thorough |= effort is THOROUGH
@@ -100,6 +108,7 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
 
 def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
     first, *others = _with_offsets(pair)
+    by_the_clock = first
     yield first, QUICK
     if evened := pair.with_even_beats():
         first, *others = _with_offsets(evened)
@@ -108,7 +117,7 @@ def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
     for other in others:
         yield other, QUICK
     if not (pair.is_still or pair.fixed.grid.is_planar):  # or a slab would hold too little to be sure of
-        yield first, THIN
+        yield by_the_clock, THIN
 
 
 def _with_offsets(pair: TimedPair) -> list[TimedPair]:
@@ -155,6 +164,13 @@ def _search(
     descent = descend(correlation.fit, kept, _FINALIST_STEPS)
     progress(0.8)
     return _Finalists(descent.poses, descent.fits[-1].rank), correlation
+
+
+def _play_off(pair: TimedPair, contenders: FixedToMoving) -> FixedToMoving:
+    """The one that does best on all points, with each view sampled in the other."""
+    if len(contenders) == 1:
+        return contenders[0]
+    return contenders[descend(pair.features.fine.fit, contenders, _FINALIST_STEPS).fits[-1].rank.argmax()]
 
 
 def _refine(pair: TimedPair, correlation: Correlation, pose: FixedToMoving) -> Match:
