@@ -34,9 +34,9 @@ def with_overlap(fixed, moving, overlap, random):
     return _cut_back(fixed, moving, normal, middle, half)
 
 
-def with_slab(fixed, moving, thickness, random):
+def with_slab(fixed, moving, thickness, random, normal=None):
     """Both views cut back, across the heart, to a common slab of that many millimetres."""
-    normal = _direction(random)
+    normal = _direction(random) if normal is None else normal
     *_, shared = _heights(fixed, moving, normal)
     return _cut_back(fixed, moving, normal, np.median(shared), thickness / 2)
 

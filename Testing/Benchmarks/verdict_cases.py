@@ -109,6 +109,11 @@ def _one_subject(views, strangers, random):
     yield Case("added noise", fixed, hard.noisy(moving, random.uniform(20, 120), random))
     yield Case("a frozen clip", fixed, hard.frozen(moving, random))
     yield Case("other slabs", *hard.with_slab(fixed, moving, random.uniform(4, 14), random))
+    # The ventricle is a tube, along which two views can slide into a false overlap.
+    long_axis = fixed.to_heart[2, :3]
+    across = hard.with_slab(fixed, moving, random.uniform(6, 16), random, long_axis)
+    yield Case("other slabs", *across)
+    yield Case("other slabs", *map(hard.one_frame, across))
     yield Case("nothing in common", *hard.with_slab(fixed, moving, -6, random), False)
     yield Case("nothing in common", fixed, hard.clutter_only(moving, random), False)
     for stranger, own in zip(strangers, _some([*views.values()], len(strangers), random), strict=True):

@@ -51,7 +51,8 @@ def test_each_check_refuses_on_its_own(change, doubt):
 def random_parts(random, extent, shifts_of):
     arms = random.uniform(-1, 1, (32, 3)) * extent
     arms -= arms.mean(0)
-    return Parts(arms, shifts_of(arms), np.tile(np.eye(3) / 96, (32, 1, 1)), is_planar=False)
+    stiffness = np.tile(np.eye(3) / 96, (32, 1, 1))
+    return Parts(arms, shifts_of(arms), stiffness, stiffness, is_planar=False)
 
 
 def test_the_standard_error_is_that_of_the_best_turn():

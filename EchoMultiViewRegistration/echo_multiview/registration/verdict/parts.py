@@ -6,6 +6,9 @@ correlation: a flat wall says nothing about sliding along it. A model with param
     A = sum J'KJ,    t = inv(A) sum J'Ks,    covariance of t = inv(A) sum r'Kr / freedom,    with r = s - J t.
 
 So the parts' own disagreement sets the standard errors, and no model of the noise is needed.
+
+Speckle has slopes too, and so K makes a tube look as firm along its length as across it. Only slopes that both views
+show hold a pose. With the stiffness from those in B, as K is in A, the pose's covariance is inv(B) A inv(B) instead.
 """
 
 from __future__ import annotations
@@ -15,9 +18,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 from torch import Tensor
 
-from ...core.grid import Floats
+from ...core.grid import Floats, affine
 from ...core.poses import FixedToMoving
 from ...numerics.sampler import Sampler, homogeneous
 from ...numerics.tensors import to_array, to_tensor
@@ -29,9 +33,11 @@ _POINTS_IN_A_PART, _POINTS_IN_A_PLANAR_PART = 40, 16  # at least, if there are e
 _STEPS = 3
 _DAMPING = 0.05  # of a part's whole stiffness
 _LEAST_TRUST = 0.05  # correlation
+_LEAST_SHARED = 0.05  # of the stiffness in any direction
+_SLOPE_STEP = 3.0  # mm, to each side
 _RIDGE = 1e-6  # so that a direction which nothing holds, as out of a plane, can be solved for
 _LEVER = 50.0  # mm from an axis, for a usual point of the heart
-_IN_PLANE = np.array([0.0, 0, 1, 1, 1, 0])
+_IN_PLANE = np.array([False, False, True, True, True, False])
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Parts:
     arms: Floats  # (parts, 3), from the middle of the overlap
     shifts: Floats  # (parts, 3)
     stiffness: Floats  # (parts, 3, 3); their traces add up to 1
+    shared_stiffness: Floats  # the same, from one view's slopes times the other's
     is_planar: bool
 
     @property
@@ -57,8 +64,14 @@ class Parts:
 
     def pose_errors(self) -> tuple[float, float]:
         """The pose's standard error: in millimetres, over a heart around the overlap; and in degrees."""
-        _, covariance, _ = self._fit(self._rigid_motions())
-        variances = np.diag(covariance) * (_IN_PLANE if self.is_planar else 1)
+        is_free = _IN_PLANE if self.is_planar else np.full(6, True)
+        motions = self._rigid_motions()[..., is_free]
+        *_, left_over = self._fit(motions)
+        own, shared = (_normal_matrix(motions, each) for each in (self.stiffness, self.shared_stiffness))
+        shares, directions = eigh(shared, own)  # scaled so that inv(A) = directions directions'
+        variances = np.zeros(6)
+        variances[is_free] = np.square(directions / shares.clip(_LEAST_SHARED, 1)).sum(1)
+        variances *= left_over / self._freedom(motions)
         turn, shift = np.sqrt(variances[:3].sum()), np.sqrt(variances[3:].sum())
         return float(np.hypot(shift, _LEVER * turn)), float(np.degrees(turn))
 
@@ -78,16 +91,21 @@ class Parts:
 
     def _fit(self, motions: Floats) -> tuple[Floats, Floats, float]:
         """t, its covariance and sum r'Kr."""
-        count = motions.shape[-1]
-        weighted = (self.stiffness @ motions).reshape(-1, count)  # KJ
-        inverse = np.linalg.inv(weighted.T @ motions.reshape(-1, count) + _RIDGE * np.eye(count))
-        parameters = inverse @ weighted.T @ self.shifts.ravel()
+        inverse = np.linalg.inv(_normal_matrix(motions, self.stiffness))
+        parameters = inverse @ np.tensordot(self.shifts, self.stiffness @ motions, 2)
         left_over = self._energy(self.shifts - motions @ parameters)
-        freedom = len(motions) * (2 if self.is_planar else 3) - count
-        return parameters, inverse * left_over / freedom, left_over
+        return parameters, inverse * left_over / self._freedom(motions), left_over
+
+    def _freedom(self, motions: Floats) -> int:
+        return len(motions) * (2 if self.is_planar else 3) - motions.shape[-1]
 
     def _energy(self, shifts: Floats) -> float:
         return max(float(np.einsum("pi,pij,pj", shifts, self.stiffness, shifts)), 0.0)
+
+
+def _normal_matrix(motions: Floats, stiffness: Floats) -> Floats:
+    """sum J'KJ."""
+    return (motions.swapaxes(1, 2) @ stiffness @ motions).sum(0) + _RIDGE * np.eye(motions.shape[-1])
 
 
 def split(points: Floats, is_planar: bool) -> NDArray[np.intp]:
@@ -112,17 +130,28 @@ def free_the_parts(
     hessian = to_array(slopes @ slopes.mT).astype(np.float64)
     damped = hessian + (_DAMPING * np.trace(hessian, axis1=1, axis2=2)[:, None, None] + _RIDGE) * np.eye(3)
     shifts, trust = np.zeros((len(values), 3)), np.full(len(values), _LEAST_TRUST)
+    gains = []
     for _ in range(_STEPS):
         moved = moving(to_moving, homogeneous((points + to_tensor(shifts.T[..., None], device)).flatten(1)))
         moved[..., -1] = 0
         moved = moved.view(values.shape)
-        ratio = values.norm(dim=1) / moved.norm(dim=1).clamp_min(1e-6)
         correlation = torch.cosine_similarity(moved, values)
-        residual = moved * (ratio / correlation.clamp_min(CORRELATION_FLOOR))[:, None] - values
+        gains.append(values.norm(dim=1) / moved.norm(dim=1).clamp_min(1e-6) / correlation.clamp_min(CORRELATION_FLOOR))
+        residual = moved * gains[-1][:, None] - values
         shifts -= np.linalg.solve(damped, to_array(slopes @ residual[..., None]))[..., 0]
         trust = np.maximum(trust, to_array(correlation))
 
+    moving_slopes = _slopes(moving, pose, homogeneous(points.flatten(1))).view(3, *values.shape).transpose(0, 1)
+    crossed = to_array(slopes @ moving_slopes.mT * gains[0][:, None, None]).astype(np.float64)
+    weights = np.square(trust)[:, None, None]
+    weights /= np.trace((weights * hessian).sum(0)) + 1e-30
     centres = to_array(points.mean(2)).T.astype(np.float64)
-    stiffness = hessian * np.square(trust)[:, None, None]
-    stiffness /= np.trace(stiffness.sum(0)) + 1e-30
-    return Parts(centres - centres.mean(0), shifts, stiffness, is_planar)
+    shared = (crossed + crossed.swapaxes(1, 2)) / 2
+    return Parts(centres - centres.mean(0), shifts, weights * hessian, weights * shared, is_planar)
+
+
+def _slopes(moving: Sampler, pose: FixedToMoving, points: Tensor) -> Tensor:
+    """(3, P, C), along the fixed view's axes."""
+    steps = np.stack([affine(shift=sign * _SLOPE_STEP * axis) for sign in (1, -1) for axis in np.eye(3)])
+    around = moving(to_tensor(pose @ steps, points.device), points)
+    return (around[:3] - around[3:]) / (2 * _SLOPE_STEP)
