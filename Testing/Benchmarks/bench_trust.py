@@ -1,5 +1,4 @@
-"""When the search fails, and whether the verdict knows. No subject here was used to set the verdict's thresholds,
-apart from the outside ones of the overlap sweep."""
+"""When the search fails, and whether the verdict knows. docs/verdict.md has the method."""
 
 import itertools
 from dataclasses import replace
@@ -7,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from measuring import head, needs_shared_data, row
+from scipy.stats import spearmanr
+from verdict_cases import TEST
+from verdict_outcomes import outcomes as outcomes_of
 
 import hard_cases
 from echo_multiview import register
@@ -20,11 +22,11 @@ def fresh_subjects(first, count):
         yield dict(zip(WINDOWS, simulate_study([*WINDOWS], seed=seed, haze=seed % 5 / 5), strict=True))
 
 
-def outcome(fixed, moving, possible=True):
-    """Right, reliable, and the TRE. Where no rigid pose is right, every result is a failure."""
+def outcome(fixed, moving):
+    """Right, reliable, and the TRE."""
     result = register(fixed.clip, moving.clip)
     found = error(fixed, moving, result.moving_to_fixed)
-    return possible and not found.failed, result.reliable, found.tre
+    return not found.failed, result.reliable, found.tre
 
 
 def counts(outcomes):
@@ -50,33 +52,27 @@ def robustness():
         row(name, *counts(group), float(np.median([tre for *_, tre in group])))
 
 
+@needs_shared_data
 def verdict():
-    random, outcomes = np.random.default_rng(1), {}
-    for other, views in itertools.pairwise(fresh_subjects(800, 6)):
-        for first, second in NEAR + FAR:
-            fixed, moving = views[first], views[second]
-            shared = random.choice([0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0])
-            cases = {
-                "as simulated": (fixed, moving),
-                "single volumes": [hard_cases.with_frames(view, view.clip.frames[:1]) for view in (fixed, moving)],
-                "added noise": (fixed, hard_cases.noisy(moving, random.uniform(20, 120), random)),
-                "frozen": (fixed, hard_cases.frozen(moving, random)),
-                "overlap from 50% down to none": (*hard_cases.with_overlap(fixed, moving, shared, random), shared > 0),
-                "clutter alone": (fixed, hard_cases.clutter_only(moving, random), False),
-                "mirrored": (fixed, hard_cases.mirrored(moving, random), False),
-                "spacing 20% wrong": (
-                    fixed,
-                    hard_cases.with_wrong_spacing(moving, random.choice([0.8, 1.2], 3)),
-                    False,
-                ),
-                "another heart": (fixed, other[second], False),
-            }
-            for name, case in cases.items():
-                outcomes.setdefault(name, []).append(outcome(*case))
-    outcomes["all"] = [*itertools.chain(*outcomes.values())]
+    """On subjects that the rule was not fitted to."""
+    cases = outcomes_of(TEST)
     head("Kind", *COUNTS)
-    for name, group in outcomes.items():
-        row(name, *counts(group))
+    for kind in sorted({each.kind for each in cases}):
+        row(kind, *counts([(each.is_right, each.reliable) for each in cases if each.kind == kind]))
+    row("all", *counts([(each.is_right, each.reliable) for each in cases]))
+
+    reliable = [each for each in cases if each.reliable and each.is_possible]
+    groups = {
+        "all": reliable,
+        "simulated, auto": [each for each in reliable if each.method == "auto" and not each.kind.startswith("real")],
+        "simulated, other methods": [each for each in reliable if each.method != "auto"],
+        "real": [each for each in reliable if each.kind.startswith("real")],
+    }
+    head("Reliable results", "Cases", "TRE within it", "Median uncertainty", "Median TRE", "Rank correlation")
+    for name, group in groups.items():
+        bounds, errors = np.transpose([(each.uncertainty_mm, each.tre) for each in group])
+        within = f"{np.mean(errors <= bounds):.0%}"
+        row(name, len(group), within, np.median(bounds), np.median(errors), spearmanr(bounds, errors)[0])
 
 
 @needs_shared_data
