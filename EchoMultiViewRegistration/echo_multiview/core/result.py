@@ -11,6 +11,8 @@ from .deformation import Deformation
 from .evidence import Evidence
 from .grid import Floats, Matrix, MovingToFixed, transform_points
 from .identity import ViewIdentity
+from .kinds import ECHO
+from .landmarks import LandmarkFit
 from .mapping import ViewMapping
 from .rhythm import Rhythm
 from .settings import Settings
@@ -71,6 +73,9 @@ class Result:
     uncertainty_mm: float | None = None  # the TRE is below this in at least 9 of 10 reliable results
     evidence: Evidence | None = None
     stopped: Stop | None = None  # why the optimiser did
+    landmarks: LandmarkFit | None = None
+    fixed_kind: str = ECHO
+    moving_kind: str = ECHO
 
     @property
     def name(self) -> str:

@@ -16,6 +16,8 @@ from ..core.errors import InputError
 from ..core.evidence import Evidence
 from ..core.grid import Floats, Grid, MovingToFixed
 from ..core.identity import ViewIdentity
+from ..core.kinds import ECHO
+from ..core.landmarks import LandmarkFit
 from ..core.result import Dice, Result
 from ..core.rhythm import Beat, Rhythm
 from ..core.settings import Settings
@@ -56,7 +58,7 @@ def encode_results(results: Sequence[Result]) -> Record:
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "fixed": _encode_identity(first.fixed_view)
-        | {"timing": asdict(first.fixed_timing), "heart_centre": first.heart_centre},
+        | {"timing": asdict(first.fixed_timing), "heart_centre": first.heart_centre, "kind": first.fixed_kind},
         "views": [*map(_encode_view, results)],
     }
 
@@ -79,6 +81,8 @@ def _encode_view(result: Result) -> Record:
         "uncertainty_mm": result.uncertainty_mm,
         "evidence": result.evidence and asdict(result.evidence),
         "stopped": result.stopped,
+        "landmarks": result.landmarks and asdict(result.landmarks),
+        "kind": result.moving_kind,
         "scores": {
             "metric": result.metric,
             "higher_is_better": result.higher_is_better,
@@ -117,6 +121,9 @@ def _decode_view(view: Record, fixed: Record) -> Result:
         uncertainty_mm=view.get("uncertainty_mm"),
         evidence=Evidence(**view["evidence"]) if view.get("evidence") else None,
         stopped=view.get("stopped"),
+        landmarks=LandmarkFit(**view["landmarks"]) if view.get("landmarks") else None,
+        fixed_kind=fixed.get("kind", ECHO),
+        moving_kind=view.get("kind", ECHO),
         metric=scores["metric"],
         higher_is_better=scores["higher_is_better"],
         score_before=scores["before"],

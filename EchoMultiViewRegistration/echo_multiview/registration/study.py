@@ -79,6 +79,7 @@ class _Study:
         deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
 
         fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
+        landmarks = self.inputs.landmarks[number]
         self.results[number] = Result(
             fixed_view=ViewIdentity.of(fixed_clip),
             moving_view=ViewIdentity.of(moving_clip),
@@ -88,6 +89,7 @@ class _Study:
             uncertainty_mm=verdict.uncertainty_mm,
             evidence=found.evidence,
             stopped=rigid.stopped,
+            landmarks=landmarks and landmarks.fit(history[-1]),
             metric=rigid.settings.metric_name(),
             higher_is_better=rigid.higher_is_better,
             score_before=rigid.score_before,
