@@ -41,6 +41,18 @@ def with_slab(fixed, moving, thickness, random, normal=None):
     return _cut_back(fixed, moving, normal, np.median(shared), thickness / 2)
 
 
+def clicks(fixed, moving, random, count=4, error=3.0):
+    """Keywords for ``register``: points spread over what both views see, each clicked that far off in one of them."""
+    to_moving = np.linalg.inv(moving.true_pose(fixed))
+    points = transform_points(fixed.clip.grid.index_to_world, np.argwhere(sector_of(fixed))[:, ::-1])
+    indices = transform_points(np.linalg.inv(moving.clip.grid.index_to_world) @ to_moving, points)
+    shared = points[ndimage.map_coordinates(sector_of(moving), indices.T[::-1], order=0)]
+    draws = shared[random.integers(len(shared), size=(10, count))]
+    chosen = max(draws, key=lambda draw: np.linalg.svd(draw - draw.mean(0), compute_uv=False)[1])
+    slips = error * np.array([_direction(random) for _ in chosen])
+    return {"fixed_landmarks": chosen, "moving_landmarks": transform_points(to_moving, chosen + slips)}
+
+
 def _direction(random):
     vector = random.normal(size=3)
     return vector / np.linalg.norm(vector)

@@ -9,7 +9,7 @@ import hard_cases
 from echo_multiview import Mask, Timing, register
 from echo_multiview.core.evidence import Evidence
 from echo_multiview.core.grid import affine
-from echo_multiview.registration.verdict.parts import Parts
+from echo_multiview.registration.verdict.parts import Parts, standard_errors
 from echo_multiview.registration.verdict.rule import RULE, Doubt
 from echo_multiview.simulation import SimulatedView, simulate_recording
 from shared_data import error, real_clip
@@ -52,7 +52,7 @@ def random_parts(random, extent, shifts_of):
     arms = random.uniform(-1, 1, (32, 3)) * extent
     arms -= arms.mean(0)
     stiffness = np.tile(np.eye(3) / 96, (32, 1, 1))
-    return Parts(arms, shifts_of(arms), stiffness, stiffness, is_planar=False)
+    return Parts(np.zeros(3), arms, shifts_of(arms), stiffness, stiffness, is_planar=False)
 
 
 def test_the_standard_error_is_that_of_the_best_turn():
@@ -62,7 +62,7 @@ def test_the_standard_error_is_that_of_the_best_turn():
         parts = random_parts(random, (50, 15, 8), lambda arms: random.normal(size=arms.shape))
         inertia = np.square(parts.arms).sum() * np.eye(3) - parts.arms.T @ parts.arms
         turns.append(np.degrees(np.linalg.solve(inertia, np.cross(parts.arms, parts.shifts).sum(0))))
-        stated.append(parts.pose_errors()[1])
+        stated.append(standard_errors(parts.pose_covariance())[1])
     assert np.mean(stated) == pytest.approx(np.sqrt(np.square(turns).sum(1).mean()), rel=0.1)
 
 

@@ -17,6 +17,7 @@ class Evidence:
     mirror: float  # the same for the best mirror image
     paired_share: float = 1.0  # of the fixed view's frames, which have a partner
     pairing_agreement: float | None = None  # the correlation of those pairs' motion, if they were paired by it
+    landmark_misfit: float | None = None  # how far it moves any landmarks from their own best fit, as `misfit`
     # The rest is from letting each part of the overlap shift on its own, and is None if it is too small to split.
     misfit: float | None = None  # how far they move, in millimetres of an adult's heart
     standard_error_mm: float | None = None  # of the pose, over the heart

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.landmarks import Landmarks
 from ..core.poses import FixedToMoving
 from ..core.progress import Progress
 from ..core.timing import Timing
@@ -15,6 +16,7 @@ from .joint_refinement import refine_together
 from .pair import Pair, TimedPair
 from .pairing.paired_views import PairedViews
 from .pairing.pairing import pair_frames, pair_through
+from .search.guided import match_with_landmarks
 from .search.matching import Match, match
 from .search.union import union_of
 from .verdict.rule import RULE
@@ -34,9 +36,11 @@ class Placement:
     blames_fixed: bool = False  # it matches another moving view, and neither matches the fixed one
 
 
-def place_views(views: list[View], hints: list[FixedToMoving | None], progress: Progress) -> dict[int, Placement]:
+def place_views(
+    views: list[View], hints: list[FixedToMoving | None], landmarks: list[Landmarks | None], progress: Progress
+) -> dict[int, Placement]:
     """By the moving views' numbers, each after its anchor. A doubtful view anchors no other and pulls on none."""
-    placed, doubtful = _search(views, hints, progress.part(0, _SEARCH_SHARE))
+    placed, doubtful = _search(views, hints, landmarks, progress.part(0, _SEARCH_SHARE))
     if placed and doubtful:
         _search_union(views, hints, placed, doubtful, progress.part(_SEARCH_SHARE, _SEARCH_SHARE + _UNION_SHARE))
     rest = progress.part(_SEARCH_SHARE + _UNION_SHARE, 1)
@@ -61,7 +65,7 @@ def paired_with_fixed(placements: dict[int, Placement], number: int) -> PairedVi
 
 
 def _search(
-    views: list[View], hints: list[FixedToMoving | None], progress: Progress
+    views: list[View], hints: list[FixedToMoving | None], landmarks: list[Landmarks | None], progress: Progress
 ) -> tuple[dict[int, Placement], dict[int, Placement]]:
     """The reliable placements; and, of the other views, the best guess in the fixed view."""
     placed: dict[int, Placement] = {}
@@ -73,12 +77,13 @@ def _search(
         anchor_pose = placed[anchor].pose if anchor else np.eye(4)
         pending = [number for number in range(1, len(views)) if number not in placed]
         for count, number in enumerate(pending):
-            view, hint = views[number], hints[number]
-            found = match(
-                TimedPair(views[anchor], view, _timing(views, placed, anchor), view.timing),
-                searching.item(count, len(pending), f"Searching for {view.name}"),
-                None if hint is None else hint @ np.linalg.inv(anchor_pose),
-            )
+            view, hint, marked = views[number], hints[number], landmarks[number]
+            pair = TimedPair(views[anchor], view, _timing(views, placed, anchor), view.timing)
+            step = searching.item(count, len(pending), f"Searching for {view.name}")
+            if marked and not anchor:
+                found = match_with_landmarks(pair, marked, step)
+            else:
+                found = match(pair, step, None if hint is None else hint @ np.linalg.inv(anchor_pose))
             placement = _placement(found, anchor, placed)
             if found.is_reliable:
                 placed[number] = placement

@@ -32,6 +32,7 @@ class Start:
 
 def choose_start(
     given: MovingToFixed | None,
+    is_from_landmarks: bool,
     placement: Placement,
     anchor_pose: FixedToMoving,
     anchor_to_fixed: MovingToFixed,
@@ -40,6 +41,7 @@ def choose_start(
     """``anchor_pose`` is where the search put the anchor, and ``anchor_to_fixed`` where its own method left it."""
     to_fixed = np.eye(4) if given is None else given
     before = placement.match.pair.to_local(MovingToFixed(np.linalg.inv(anchor_to_fixed) @ to_fixed))
-    is_searched = given is None and settings.optimizer_name != "none"
+    # The search has used any landmarks, as it has not used another given start.
+    is_searched = (given is None or is_from_landmarks) and settings.optimizer_name != "none"
     pose = placement.pose @ np.linalg.inv(anchor_pose) if is_searched else before
     return Start(placement.match, anchor_to_fixed, before, pose, is_searched)

@@ -44,7 +44,7 @@ def register_study(inputs: Inputs, settings: Settings, device: torch.device, pro
         None if start is None else Pair(views[0], view).to_local(start)
         for start, view in zip(inputs.starts, views, strict=True)
     ]
-    placements = place_views(views, hints, progress.part(_PREPARED, searched))
+    placements = place_views(views, hints, inputs.landmarks, progress.part(_PREPARED, searched))
 
     study = _Study(inputs, views, placements, settings)
     for count, number in enumerate(placements):
@@ -89,7 +89,7 @@ class _Study:
             uncertainty_mm=verdict.uncertainty_mm,
             evidence=found.evidence,
             stopped=rigid.stopped,
-            landmarks=landmarks and landmarks.fit(history[-1]),
+            landmarks=landmarks.fit(history[-1]) if landmarks else None,
             metric=rigid.settings.metric_name(),
             higher_is_better=rigid.higher_is_better,
             score_before=rigid.score_before,
@@ -124,7 +124,8 @@ class _Study:
             anchor_to_fixed = self.results[anchor].moving_to_fixed
         else:  # its own start has led it astray, which must not lead this view astray too
             anchor_to_fixed = Pair(self.views[0], self.views[anchor]).to_headers(anchor_pose)
-        return choose_start(self.inputs.starts[number], placement, anchor_pose, anchor_to_fixed, self.settings)
+        given, has_landmarks = self.inputs.starts[number], self.inputs.landmarks[number] is not None
+        return choose_start(given, has_landmarks, placement, anchor_pose, anchor_to_fixed, self.settings)
 
     def _interpolated(self, pair: PairedViews) -> PairedViews:
         return replace(pair, pairing=pair.pairing.smoothed()) if self.settings.time_interpolation == "smooth" else pair

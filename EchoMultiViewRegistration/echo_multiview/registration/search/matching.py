@@ -106,6 +106,18 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
     return best
 
 
+def match_near(pair: TimedPair, pose: FixedToMoving, progress: Progress) -> Match:
+    """With no search, at whichever timing fits best there."""
+    evened = pair.with_even_beats()
+    timed_pairs = _with_offsets(pair) + (_with_offsets(evened) if evened else [])
+    descents = []
+    for number, each in enumerate(timed_pairs):
+        progress(number / len(timed_pairs))
+        descents.append(descend(each.features.fine.fit, pose[None], _FINALIST_STEPS))
+    best = int(np.argmax([descent.fits[-1].rank[0] for descent in descents]))
+    return _refine(timed_pairs[best], _for_finalists(timed_pairs[best], THIN), descents[best].poses[0])
+
+
 def _plans(pair: TimedPair) -> Iterator[tuple[TimedPair, Effort]]:
     first, *others = _with_offsets(pair)
     by_the_clock = first
@@ -160,10 +172,17 @@ def _search(
     kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
     descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
     kept = _shortlist(descent, _FEWEST_FINALISTS + effort.candidates // _FINALIST_ONE_IN, _FINALISTS_MIRRORED)
-    correlation = Correlation(features.fixed.fine, features.moving.fine, features.offset, effort.finalist_points)
+    if hint is not None:  # the coarse steps lead away from a thin overlap
+        kept = np.concatenate([kept, hint[None]])
+    correlation = _for_finalists(pair, effort)
     descent = descend(correlation.fit, kept, _FINALIST_STEPS)
     progress(0.8)
     return _Finalists(descent.poses, descent.fits[-1].rank), correlation
+
+
+def _for_finalists(pair: TimedPair, effort: Effort) -> Correlation:
+    features = pair.features
+    return Correlation(features.fixed.fine, features.moving.fine, features.offset, effort.finalist_points)
 
 
 def _play_off(pair: TimedPair, contenders: FixedToMoving) -> FixedToMoving:

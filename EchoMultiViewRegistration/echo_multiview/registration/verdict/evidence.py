@@ -10,9 +10,9 @@ import torch
 from ...core.evidence import Evidence
 from ...core.poses import FixedToMoving
 from ...numerics.tensors import to_array, to_tensor
-from ..correlation import phase_shift
+from ..correlation import FeaturePair, phase_shift
 from ..pairing.paired_views import PairedViews
-from .parts import FEWEST_POINTS, free_the_parts, split
+from .parts import FEWEST_POINTS, Parts, free_the_parts, split, standard_errors
 
 _MOST_POINTS = 5000
 _PATCH = 12.0  # mm; features further apart than this are about independent
@@ -21,44 +21,25 @@ _PLANE_THICKNESS = 4.0  # mm
 
 def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
     """With no rival and no mirror image yet: only the search knows those."""
-    fixed, moving = pair.features.fixed.fine, pair.features.moving.fine
-    device = fixed.points.device
-    to_moving = to_tensor(pose[None], device)
-    seen = moving.sampler.nearest(to_moving, fixed.points)[0, :, -1].nonzero()[:, 0]
-    spacing = fixed.sampler.grid.spacing
-    voxel_volume = spacing[0] * spacing[1] * (_PLANE_THICKNESS if fixed.is_planar else spacing[2])
-    patches = float(len(seen) * voxel_volume / _PATCH**3)
-    moves = fixed.values.shape[1] > 2
+    shared = _SharedDetail(pair.features, pose)
+    image, motion = shared.agreements()
     evidence = Evidence(
         overlap=pair.overlap(pose),
-        patches=patches,
-        image_agreement=0.0,
-        motion_agreement=0.0 if moves else None,
+        patches=shared.patches,
+        image_agreement=image,
+        motion_agreement=motion,
         rival=0.0,
         mirror=0.0,
         paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
         pairing_agreement=pair.pairing.agreement,
     )
-    if len(seen) < FEWEST_POINTS:
+    parts = shared.parts()
+    if parts is None:
         return evidence
-
-    seen = seen[:_MOST_POINTS]
-    by_part = seen[to_tensor(split(to_array(fixed.points[:3, seen]).T, fixed.is_planar), device).long()]
-    to_moving_phase = to_tensor(phase_shift(-pair.features.offset, fixed.values.shape[1]), device)
-    points = fixed.points[:, by_part]  # (4, parts, n)
-    values = fixed.values[by_part] @ to_moving_phase  # (parts, n, C): the image, its motion, and the sector
-    slopes = fixed.gradient[:, by_part] @ to_moving_phase
-    here, there = values.flatten(0, 1), moving.sampler(to_moving, points.flatten(1))[0]
-    image = float(torch.cosine_similarity(here[:, 0], there[:, 0], 0))
-    motion = float(torch.cosine_similarity(here[:, 1:-1].flatten(), there[:, 1:-1].flatten(), 0)) if moves else None
-
-    parts = free_the_parts(points[:3], values, slopes, moving.sampler, pose, fixed.is_planar)
-    millimetres, degrees = parts.pose_errors()
+    millimetres, degrees = standard_errors(parts.pose_covariance())
     stretch = parts.stretch(pose)
     return replace(
         evidence,
-        image_agreement=image,
-        motion_agreement=motion,
         misfit=parts.misfit,
         standard_error_mm=millimetres * pair.fixed.scale,
         standard_error_degrees=degrees,
@@ -66,6 +47,47 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         stretch_error=stretch.error,
         stretch_share=stretch.share,
     )
+
+
+def parts_of(pair: PairedViews, pose: FixedToMoving) -> Parts | None:
+    return _SharedDetail(pair.features, pose).parts()
+
+
+class _SharedDetail:
+    """The fixed view's telling points that the moving view sees. Their channels: the image, its motion, the sector."""
+
+    def __init__(self, features: FeaturePair, pose: FixedToMoving) -> None:
+        self._fixed, self._moving, self._pose = features.fixed.fine, features.moving.fine.sampler, pose
+        fixed, device = self._fixed, self._fixed.points.device
+        self._to_moving = to_tensor(pose[None], device)
+        self._to_moving_phase = to_tensor(phase_shift(-features.offset, fixed.values.shape[1]), device)
+        seen = self._moving.nearest(self._to_moving, fixed.points)[0, :, -1].nonzero()[:, 0]
+        self._seen = seen[:_MOST_POINTS]
+        spacing = fixed.sampler.grid.spacing
+        voxel_volume = spacing[0] * spacing[1] * (_PLANE_THICKNESS if fixed.is_planar else spacing[2])
+        self.patches = float(len(seen) * voxel_volume / _PATCH**3)
+
+    def agreements(self) -> tuple[float, float | None]:
+        """Of the image, and of any motion."""
+        moves = self._fixed.values.shape[1] > 2
+        if len(self._seen) < FEWEST_POINTS:
+            return 0.0, 0.0 if moves else None
+        here = self._fixed.values[self._seen] @ self._to_moving_phase
+        there = self._moving(self._to_moving, self._fixed.points[:, self._seen])[0]
+        image = float(torch.cosine_similarity(here[:, 0], there[:, 0], 0))
+        if not moves:
+            return image, None
+        return image, float(torch.cosine_similarity(here[:, 1:-1].flatten(), there[:, 1:-1].flatten(), 0))
+
+    def parts(self) -> Parts | None:
+        """None if there is too little to split."""
+        fixed, seen = self._fixed, self._seen
+        if len(seen) < FEWEST_POINTS:
+            return None
+        by_part = seen[to_tensor(split(to_array(fixed.points[:3, seen]).T, fixed.is_planar), seen.device).long()]
+        values = fixed.values[by_part] @ self._to_moving_phase
+        slopes = fixed.gradient[:, by_part] @ self._to_moving_phase
+        return free_the_parts(fixed.points[:3, by_part], values, slopes, self._moving, self._pose, fixed.is_planar)
 
 
 def distance_between(pair: PairedViews, first: FixedToMoving, second: FixedToMoving) -> float:

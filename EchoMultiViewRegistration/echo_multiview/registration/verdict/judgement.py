@@ -9,7 +9,7 @@ from ...core.poses import FixedToMoving, degrees_between
 from ..pair import Pair
 from ..pairing.paired_views import PairedViews
 from .evidence import distance_between
-from .rule import FURTHEST_DEGREES, FURTHEST_MM, RULE, Doubt
+from .rule import FURTHEST_DEGREES, FURTHEST_MM, RULE, Doubt, best_other
 
 # These only choose the words.
 _NOTICEABLE_MM = 0.05
@@ -63,6 +63,9 @@ def judge(found: Finding, pair: PairedViews, pose: FixedToMoving) -> Verdict:
 
 
 def _likeliest_cause(doubts: set[Doubt], evidence: Evidence, pair: Pair) -> str:
+    if Doubt.OFF_THE_LANDMARKS in doubts:
+        distance = (evidence.landmark_misfit or 0) * pair.fixed.scale
+        return f"The images fit best {distance:.0f} mm from where the landmarks put the view; check the landmarks."
     for view in (pair.fixed, pair.moving):
         if view.statistics.is_frozen:
             return f"'{view.name}' shows no heartbeat, and gives no sure pose; record it again."
@@ -76,7 +79,7 @@ def _likeliest_cause(doubts: set[Doubt], evidence: Evidence, pair: Pair) -> str:
     if pair.moving.timing_is_given and evidence.motion_agreement is not None and evidence.motion_agreement < _ALIKE:
         return "With the timing given, the views do not move alike; check it, or let it be found from the images."
 
-    stands_out = max(evidence.rival, evidence.mirror) < _CLEAR_LEAD
+    stands_out = best_other(evidence) < _CLEAR_LEAD
     if Doubt.OUT_OF_STEP in doubts and stands_out and evidence.image_agreement > _ALIKE:
         return (
             "The anatomy agrees but the paired frames do not move alike; "

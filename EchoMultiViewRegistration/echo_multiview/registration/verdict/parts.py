@@ -51,7 +51,8 @@ class Stretch:
 class Parts:
     """In the fixed view's local frame."""
 
-    arms: Floats  # (parts, 3), from the middle of the overlap
+    centre: Floats  # of the overlap
+    arms: Floats  # (parts, 3), from there
     shifts: Floats  # (parts, 3)
     stiffness: Floats  # (parts, 3, 3); their traces add up to 1
     shared_stiffness: Floats  # the same, from one view's slopes times the other's
@@ -62,32 +63,24 @@ class Parts:
         """The root mean square of the shifts, along the directions that the parts can tell."""
         return self._energy(self.shifts) ** 0.5
 
-    def pose_errors(self) -> tuple[float, float]:
-        """The pose's standard error: in millimetres, over a heart around the overlap; and in degrees."""
+    def pose_covariance(self) -> Floats:
+        """(6, 6), of a twist about the centre."""
         is_free = _IN_PLANE if self.is_planar else np.full(6, True)
-        motions = self._rigid_motions()[..., is_free]
+        motions = rigid_motions(self.arms)[..., is_free]
         *_, left_over = self._fit(motions)
         own, shared = (_normal_matrix(motions, each) for each in (self.stiffness, self.shared_stiffness))
         shares, directions = eigh(shared, own)  # scaled so that inv(A) = directions directions'
-        variances = np.zeros(6)
-        variances[is_free] = np.square(directions / shares.clip(_LEAST_SHARED, 1)).sum(1)
-        variances *= left_over / self._freedom(motions)
-        turn, shift = np.sqrt(variances[:3].sum()), np.sqrt(variances[3:].sum())
-        return float(np.hypot(shift, _LEVER * turn)), float(np.degrees(turn))
+        spreads = np.eye(6)[:, is_free] @ directions / shares.clip(_LEAST_SHARED, 1)
+        return spreads @ spreads.T * left_over / self._freedom(motions)
 
     def stretch(self, pose: FixedToMoving) -> Stretch:
         """What a wrong spacing would do: of a stretch along each axis of either grid, and along all, the best fit."""
-        rigid = self._rigid_motions()
+        rigid = rigid_motions(self.arms)
         strains = [np.outer(axis, axis) for axis in (*np.eye(3), *pose[:3, :3])] + [np.eye(3)]
         fits = [self._fit(np.dstack([rigid, self.arms @ strain])) for strain in strains]
         parameters, covariance, left_over = min(fits, key=lambda fit: fit[2])
         share = 1 - left_over / (self._fit(rigid)[2] + 1e-12)
         return Stretch(float(parameters[-1]), float(np.sqrt(covariance[-1, -1])), share)
-
-    def _rigid_motions(self) -> Floats:
-        """J (parts, 3, 6), for a twist."""
-        turning = np.cross(np.eye(3), self.arms[:, None]).swapaxes(1, 2)
-        return np.dstack([turning, np.broadcast_to(np.eye(3), turning.shape)])
 
     def _fit(self, motions: Floats) -> tuple[Floats, Floats, float]:
         """t, its covariance and sum r'Kr."""
@@ -101,6 +94,18 @@ class Parts:
 
     def _energy(self, shifts: Floats) -> float:
         return max(float(np.einsum("pi,pij,pj", shifts, self.stiffness, shifts)), 0.0)
+
+
+def rigid_motions(arms: Floats) -> Floats:
+    """J (n, 3, 6): how a twist moves points."""
+    turning = np.cross(np.eye(3), arms[:, None]).swapaxes(1, 2)
+    return np.dstack([turning, np.broadcast_to(np.eye(3), turning.shape)])
+
+
+def standard_errors(covariance: Floats) -> tuple[float, float]:
+    """Of a pose: in millimetres, over a heart around the overlap; and in degrees."""
+    turn, shift = np.sqrt(np.diag(covariance).reshape(2, 3).sum(1))
+    return float(np.hypot(shift, _LEVER * turn)), float(np.degrees(turn))
 
 
 def _normal_matrix(motions: Floats, stiffness: Floats) -> Floats:
@@ -147,7 +152,7 @@ def free_the_parts(
     weights /= np.trace((weights * hessian).sum(0)) + 1e-30
     centres = to_array(points.mean(2)).T.astype(np.float64)
     shared = (crossed + crossed.swapaxes(1, 2)) / 2
-    return Parts(centres - centres.mean(0), shifts, weights * hessian, weights * shared, is_planar)
+    return Parts(centres.mean(0), centres - centres.mean(0), shifts, weights * hessian, weights * shared, is_planar)
 
 
 def _slopes(moving: Sampler, pose: FixedToMoving, points: Tensor) -> Tensor:

@@ -14,6 +14,8 @@ from ...core.evidence import Evidence
 # Chosen, not fitted.
 FAILURE_MM, FAILURE_DEGREES = 10.0, 10.0
 FURTHEST_MM, FURTHEST_DEGREES = 4.0, 5.0  # of a method's pose from the search's
+FURTHEST_FROM_LANDMARKS = 8.0  # mm
+_RIVAL_BESIDE_LANDMARKS = 0.4  # they rule out other poses but not another heart, whose rivals are about this good
 _FEWEST_PATCHES = 6.0
 _WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.1, 0.85
 _LEAST_MOTION_AGREEMENT = 0.15
@@ -30,6 +32,7 @@ class Doubt(Enum):
     UNSUPPORTED = auto()
     LOOSE = auto()
     OUT_OF_STEP = auto()
+    OFF_THE_LANDMARKS = auto()
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,12 @@ class Rule:
         checks = {
             Doubt.TOO_LITTLE: evidence.patches >= _FEWEST_PATCHES,
             Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
-            Doubt.AMBIGUOUS: max(evidence.rival, evidence.mirror) <= _CLOSEST_RIVAL,
+            Doubt.AMBIGUOUS: best_other(evidence) <= _CLOSEST_RIVAL,
             Doubt.BENT: (evidence.misfit or 0.0) <= self.most_misfit,
             Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
             Doubt.LOOSE: self.error_factor * looseness <= 1,
             Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
+            Doubt.OFF_THE_LANDMARKS: (evidence.landmark_misfit or 0.0) <= FURTHEST_FROM_LANDMARKS,
         }
         return {doubt for doubt, is_passed in checks.items() if not is_passed}
 
@@ -82,9 +86,17 @@ RULE = Rule(
 def support_terms(evidence: Evidence) -> tuple[float, float, float]:
     """The agreement, on Fisher's scale; the lead over the best other pose or mirror image; and the firmness."""
     agreement = math.atanh(min(max(evidence.image_agreement, 0.0), _HIGHEST_AGREEMENT))
-    lead = -math.log(min(max(evidence.rival, evidence.mirror, _WEAKEST_RIVAL), 1))
+    lead = -math.log(min(max(best_other(evidence), _WEAKEST_RIVAL), 1))
     degrees = FAILURE_DEGREES if evidence.standard_error_degrees is None else evidence.standard_error_degrees
     return agreement, lead, -math.log(max(degrees, _FINEST_DEGREES))
+
+
+def best_other(evidence: Evidence) -> float:
+    """How well the best other pose or mirror image fits. Landmarks in one plane cannot rule out a better mirror."""
+    best = max(evidence.rival, evidence.mirror)
+    if evidence.landmark_misfit is None or evidence.mirror > 1:
+        return best
+    return min(best, _RIVAL_BESIDE_LANDMARKS)
 
 
 def sure_stretch(evidence: Evidence) -> float:
