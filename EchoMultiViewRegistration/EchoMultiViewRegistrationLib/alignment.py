@@ -34,10 +34,10 @@ from .mrml import (
     set_matrix,
     set_parent,
 )
-from .scene_clip import Mark, SceneClip
+from .scene_clip import Mark, SceneClip, to_world
 from .standing import Registered, Standing, assess
 from .tether import Tether
-from .views import Snapshot
+from .views import Snapshot, ViewInput
 
 logger = logging.getLogger(MODULE)
 
@@ -244,7 +244,7 @@ class Alignment:
 
     def _retire(self) -> None:
         """Leave the node in place as an ordinary transform."""
-        for name in (ROLE, "reliable", "reason", "uncertainty_mm"):
+        for name in (ROLE, "verdict", "reliable", "reason", "uncertainty_mm"):
             self.node.RemoveAttribute(name)
 
     def _rivals(self) -> list[Alignment]:
@@ -270,6 +270,14 @@ class Alignment:
         other.tether.remove_carrier()
         remove_deformation(other.node)
         self._scene.RemoveNode(other.node)
+
+
+def snapshot_of(view: ViewInput) -> Snapshot:
+    """With its mask placed on it, even if the view was aligned without the mask."""
+    snapshot = Snapshot(view)
+    applied = [each for each in Alignment.all_of(snapshot.shown) if each.is_attached]
+    snapshot.place_mask(to_world(applied[0].earlier_parent, snapshot.shown.name) if applied else snapshot.to_world)
+    return snapshot
 
 
 @lru_cache(maxsize=64)

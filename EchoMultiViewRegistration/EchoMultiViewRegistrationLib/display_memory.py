@@ -6,7 +6,8 @@ import json
 
 import slicer.util
 
-from .mrml import Node, Scene, add_node, nodes_of
+from .mrml import ROLE, Node, Scene, add_node, id_of, nodes_of
+from .scene_clip import SceneClip
 
 _LAYER_SETTINGS = ("ForegroundOpacity", "Compositing", "ClipToBackgroundVolume")
 
@@ -24,15 +25,18 @@ def remember(scene: Scene, volumes: tuple[Node, Node]) -> Node:
         name = layers.GetLayoutName()
         memory.SetNodeReferenceID(f"background{name}", layers.GetBackgroundVolumeID())
         memory.SetNodeReferenceID(f"foreground{name}", layers.GetForegroundVolumeID())
+        memory.SetNodeReferenceID(f"ventricle{name}", id_of(take_off_ventricle(layers)))
         memory.SetParameter(f"layers{name}", json.dumps([getattr(layers, f"Get{key}")() for key in _LAYER_SETTINGS]))
     for view in nodes_of(scene, "vtkMRMLSliceNode"):
         position = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()).ravel().tolist()
         memory.SetParameter(f"view{view.GetLayoutName()}", json.dumps([position, view.GetFieldOfView()]))
+        memory.SetParameter(f"ruler{view.GetLayoutName()}", str(view.GetRulerType()))
     return memory
 
 
 def put_back(memory: Node) -> None:
     scene = memory.GetScene()
+    hide_handles(memory)
     for side in range(2):
         if display := memory.GetNodeReference(f"display{side}"):
             display.SetAndObserveColorNodeID(memory.GetParameter(f"colour{side}"))
@@ -40,6 +44,8 @@ def put_back(memory: Node) -> None:
         if saved := memory.GetParameter(f"layers{layers.GetLayoutName()}"):
             layers.SetBackgroundVolumeID(memory.GetNodeReferenceID(f"background{layers.GetLayoutName()}"))
             layers.SetForegroundVolumeID(memory.GetNodeReferenceID(f"foreground{layers.GetLayoutName()}"))
+            if ventricle := memory.GetNodeReference(f"ventricle{layers.GetLayoutName()}"):
+                layers.SetLabelVolumeID(ventricle.GetID())
             for name, value in zip(_LAYER_SETTINGS, json.loads(saved), strict=True):
                 getattr(layers, f"Set{name}")(value)
     for view in nodes_of(scene, "vtkMRMLSliceNode"):
@@ -48,7 +54,24 @@ def put_back(memory: Node) -> None:
             view.GetSliceToRAS().DeepCopy(position)
             fit_field_of_view(view, across, down)
             view.UpdateMatrices()
+        if ruler := memory.GetParameter(f"ruler{view.GetLayoutName()}"):
+            view.SetRulerType(int(ruler))
     scene.RemoveNode(memory)
+
+
+def hide_handles(memory: Node) -> None:
+    if display := memory.GetNodeReference("handles"):
+        display.SetEditorVisibility(False)
+        memory.SetNodeReferenceID("handles", None)
+
+
+def take_off_ventricle(layers: Node) -> Node | None:
+    """A merged ventricle beats with its fused clip, and would be out of step over any other. Returns it, if shown."""
+    labels = layers.GetScene().GetNodeByID(layers.GetLabelVolumeID() or "")
+    if labels is None or SceneClip(labels).node.GetAttribute(ROLE) != "ventricle":
+        return None
+    layers.SetLabelVolumeID(None)
+    return labels
 
 
 def fit_field_of_view(view: Node, across: float, down: float) -> None:

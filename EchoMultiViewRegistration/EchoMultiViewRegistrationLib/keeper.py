@@ -100,22 +100,16 @@ class SceneKeeper:
         is_in_view = standing.is_displayed or alignment.node is looked_at(self._scene)
         return is_in_view and standing.verdict is not Verdict.OUTDATED
 
-    def _fused(self) -> list[SceneClip]:
-        fused = [
-            node for node in nodes_of(self._scene, "vtkMRMLSequenceNode", "fused") if node.GetNodeReference("fixed")
-        ]
-        return [each for each in map(SceneClip, fused) if each.proxy is not None]
-
     def _follow(self, alignments: list[Alignment]) -> None:
         for alignment in alignments:
             alignment.tether.follow()
-        for fused in self._fused():
-            Tether(fused.node, fused.proxy).follow()
+        for tether in Tether.all_in(self._scene):
+            tether.follow()
 
     def _watch(self, alignments: list[Alignment]) -> None:
         self._node_observers.clear()
         views = {each.node.GetNodeReference(side) for each in alignments for side in ("fixed", "moving")}
-        views |= {each.node.GetNodeReference("fixed") for each in self._fused()}
+        views |= {tether.view for tether in Tether.all_in(self._scene)}
         for alignment in alignments:
             self._watch_part(alignment.node, _TRANSFORM_MODIFIED, _transforms)
         for view in map(SceneClip, views):

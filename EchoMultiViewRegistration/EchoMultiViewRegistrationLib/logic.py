@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-import echo_multiview
 from echo_multiview.core.errors import InputError
-from echo_multiview.core.grid import rigid
+from echo_multiview.core.grid import Matrix
 from echo_multiview.core.progress import ProgressCallback
-from echo_multiview.core.result import Result
-from echo_multiview.core.settings import Settings
 from echo_multiview.core.timing import Timing
 
 from .alignment import Alignment
-from .fusing import FusionPlan, release_if_fused
+from .fusing import FusionPlan
 from .job import Job
 from .keeper import SceneKeeper
 from .look import end_look
-from .mrml import MODULE, ROLE, Node, Scene
-from .plots import update_plots
+from .mrml import ROLE, Node, Scene
+from .registering import RegistrationPlan
 from .reports import add_results_table
-from .scene_clip import SceneClip, to_world
+from .scene_clip import SceneClip
 from .views import Snapshot, ViewInput
-
-logger = logging.getLogger(MODULE)
 
 
 class RegistrationLogic:
@@ -53,6 +48,10 @@ class RegistrationLogic:
         moving_mask_frame: int = 0,
         fixed_timing: Timing | None = None,
         moving_timing: Timing | None = None,
+        fixed_kind: str | None = None,
+        moving_kind: str | None = None,
+        fixed_landmarks: Node | None = None,
+        moving_landmarks: Node | None = None,
         start: Any = "search",
         background: bool = False,
         progress: ProgressCallback | None = None,
@@ -62,15 +61,23 @@ class RegistrationLogic:
 
         Returns the linear-transform node, with ``reliable``, ``reason`` and ``uncertainty_mm`` as attributes. A
         doubtful one is not applied until ``accept(node)``. ``start="current"`` is the pose on screen; a matrix is
-        moving to fixed in LPS, between the volumes' own frames.
+        moving to fixed in LPS, between the volumes' own frames. Landmarks are point lists.
         """
         views = [
-            ViewInput(fixed, fixed_mask, fixed_segment, fixed_mask_frame, fixed_timing),
-            ViewInput(moving, moving_mask, moving_segment, moving_mask_frame, moving_timing),
+            ViewInput(fixed, fixed_mask, fixed_segment, fixed_mask_frame, fixed_timing, fixed_kind),
+            ViewInput(
+                moving,
+                moving_mask,
+                moving_segment,
+                moving_mask_frame,
+                moving_timing,
+                moving_kind,
+                moving_landmarks,
+                fixed_landmarks,
+            ),
         ]
-        return self._deliver(
-            self._start_registration(views, [start], settings, lambda nodes: nodes[0]), background, progress
-        )
+        plan = RegistrationPlan(views, [start], settings)
+        return self._deliver(self._start_registration(plan, itemgetter(0)), background, progress)
 
     def register_views(
         self,
@@ -84,13 +91,37 @@ class RegistrationLogic:
         """Align every view to the first, all together. Returns a transform node for each view after the first."""
         inputs = [view if isinstance(view, ViewInput) else ViewInput(view) for view in views]
         starts = [start] * (len(views) - 1) if isinstance(start, str) else start
-        return self._deliver(self._start_registration(inputs, starts, settings, list), background, progress)
+        plan = RegistrationPlan(inputs, starts, settings)
+        return self._deliver(self._start_registration(plan, list), background, progress)
+
+    def refine(
+        self,
+        node: Node,
+        *,
+        views: Sequence[ViewInput] = (),
+        background: bool = False,
+        progress: ProgressCallback | None = None,
+        **settings: Any,
+    ) -> Node:
+        """Refine one result from its pose as it is now, and judge it anew. The other results stay as they are.
+
+        ``views`` may give its two views' masks, timings and kinds, and landmarks to start from instead.
+        """
+        alignment = self._whole_alignment(node)
+        given = {SceneClip(each.node).node: each for each in views}
+        chain = [*_placed_through(alignment), alignment]
+        nodes = [alignment.fixed.node, *(each.moving.node for each in chain)]
+        inputs = [given.get(each, ViewInput(each)) for each in nodes]
+        starts = [
+            "search" if view.landmarks is not None else _own_pose(each)
+            for view, each in zip(inputs[1:], chain, strict=True)
+        ]
+        plan = RegistrationPlan(inputs, starts, settings, helpers=len(chain) - 1)
+        return self._deliver(self._start_registration(plan, itemgetter(0)), background, progress)
 
     def accept(self, node: Node) -> None:
         """Apply a result, however doubtful. One that was moved by hand is applied as it lies."""
-        alignment = self._alignment(node)
-        if not alignment.is_whole:
-            raise InputError(f"'{node.GetName()}' cannot be applied. {node.GetAttribute('reason')}")
+        alignment = self._whole_alignment(node)
         with self.keeper.editing():
             end_look(self.scene)
             alignment.accept()
@@ -107,6 +138,7 @@ class RegistrationLogic:
         fixed: Node,
         *,
         include_doubtful: bool = False,
+        masks: Sequence[ViewInput] = (),
         background: bool = False,
         progress: ProgressCallback | None = None,
         **options: Any,
@@ -114,21 +146,17 @@ class RegistrationLogic:
         """Fuse ``fixed`` with the views applied to it, directly or through others, as they are displayed.
 
         Takes the keywords of ``echo_multiview.fuse``. Returns a new sequence, ready to play, whose attribute
-        ``notes`` names the views that were left out.
+        ``notes`` names the views that were left out. The views' ``masks`` are merged into one ventricle.
         """
         with self.keeper.editing():
             end_look(self.scene)
-        plan = FusionPlan(fixed, include_doubtful, keeps_frames=options.get("beat_frames") is None)
+        plan = FusionPlan(fixed, include_doubtful, masks, options)
 
-        def work(report: ProgressCallback) -> Any:
-            clips = [each.clip() for each in plan.snapshots]
-            return echo_multiview.fuse(clips, plan.mappings, progress=report, **options)
-
-        def finish(fused: Any) -> Node:
+        def finish(outcome: Any) -> Node:
             with self.keeper.editing():
-                return plan.add(fused)
+                return plan.add(outcome)
 
-        return self._deliver(Job(work, finish, self._watch(plan.snapshots)), background, progress)
+        return self._deliver(Job(plan.work, finish, self._watch(plan.snapshots)), background, progress)
 
     def _deliver(self, job: Job, background: bool, progress: ProgressCallback | None) -> Any:
         if not background:
@@ -137,71 +165,45 @@ class RegistrationLogic:
             self._drive(job)
         return job
 
-    def _start_registration(
-        self,
-        views: list[ViewInput],
-        starts: Sequence[Any],
-        settings: dict[str, Any],
-        shape: Callable[[list[Node]], Any],
-    ) -> Job:
-        Settings.from_keywords(settings)
-        snapshots = [Snapshot(view) for view in views]
-        for number, each in enumerate(snapshots):
-            if any(each.shown.node is other.shown.node for other in snapshots[:number]):
-                raise InputError(f"'{each.shown.name}' is chosen twice; a view cannot be aligned to itself.")
-            applied = [alignment for alignment in Alignment.all_of(each.shown) if alignment.is_attached]
-            each.place_mask(to_world(applied[0].earlier_parent, each.shown.name) if applied else each.to_world)
-        if len(starts) != len(views) - 1:
-            raise InputError(f"{len(views)} views need {len(views) - 1} starts, not {len(starts)}.")
-        # The engine gets the views as they are displayed, so a manual pre-alignment counts exactly once.
-        starts = [
-            start
-            if isinstance(start, str)
-            else snapshots[0].to_world @ rigid(start, "The start") @ np.linalg.inv(each.to_world)
-            for start, each in zip(starts, snapshots[1:], strict=True)
-        ]
-
-        def work(report: ProgressCallback) -> list[Result]:
-            clips = []
-            for each in snapshots:
-                report(0.0, f"Reading {each.shown.name}")
-                clips.append(each.clip())
-            masks, timings = [each.mask() for each in snapshots], [view.timing for view in views]
-            return echo_multiview.register_views(
-                clips, start=starts, masks=masks, timings=timings, progress=report, **settings
-            )
-
-        def finish(results: list[Result]) -> Any:
+    def _start_registration(self, plan: RegistrationPlan, shape: Callable[[list[Node]], Any]) -> Job:
+        def finish(outcome: Any) -> Any:
             with self.keeper.editing():
                 end_look(self.scene)
                 add_results_table(self.scene)
-                pairs = zip(snapshots[1:], results, strict=True)
-                return shape([self._write(snapshots[0], each, result) for each, result in pairs])
+                return shape(plan.write(outcome))
 
-        return Job(work, finish, self._watch(snapshots))
+        return Job(plan.work, finish, self._watch(plan.snapshots))
 
     def _watch(self, snapshots: list[Snapshot]) -> Callable[[], bool]:
         nodes = [shown.node for each in snapshots for shown in (each.shown, each.mask_shown) if shown is not None]
         return lambda: all(self.scene.IsNodePresent(node) for node in nodes)
-
-    def _write(self, fixed: Snapshot, moving: Snapshot, result: Result) -> Node:
-        for each in (fixed, moving):
-            each.shown = SceneClip(each.shown.node if each.shown.proxy is None else each.shown.proxy)
-            each.shown.show()
-            release_if_fused(each.shown.node)
-        alignment = Alignment.for_result(fixed.shown, moving.shown, result.reliable)
-        alignment.write(fixed, moving, result)
-        update_plots(alignment)
-        if result.reliable:
-            alignment.accept()
-        else:
-            logger.warning("The alignment of '%s' is doubtful, and was not applied. %s", result.name, result.reason)
-        for note in result.notes:
-            logger.warning(note)
-        return alignment.node
 
     def _alignment(self, node: Node) -> Alignment:
         is_ours = node is not None and node.GetAttribute(ROLE) == "alignment" and self.scene.IsNodePresent(node)
         if not is_ours or node.GetNodeReference("moving") is None:
             raise InputError("That is not a transform node of this scene that register returned.")
         return Alignment(node)
+
+    def _whole_alignment(self, node: Node) -> Alignment:
+        alignment = self._alignment(node)
+        if not alignment.is_whole:
+            raise InputError(f"'{node.GetName()}' cannot be applied. {node.GetAttribute('reason')}")
+        return alignment
+
+
+def _placed_through(alignment: Alignment) -> list[Alignment]:
+    """The applied result of the view in which this one was found, if that was not the fixed one."""
+    fixed, name = alignment.fixed, alignment.result.placed_through
+    others = [each for each in Alignment.leading_to(fixed) if each.moving.node is not alignment.moving.node]
+    found = [each for each in others if each.fixed.node is fixed.node and each.result.name == name]
+    return [each for each in found if each.standing.is_applied][:1]
+
+
+def _own_pose(alignment: Alignment) -> Matrix:
+    """Between the views' own frames as they are now, which hardening may have moved since the registration."""
+    standing = alignment.standing
+    if standing.pose is None:
+        raise InputError(standing.reason)
+    fixed, moving = (alignment.registered(side) for side in ("fixed", "moving"))
+    fixed_motion, moving_motion = (np.linalg.inv(each.view.to_world) @ each.to_world for each in (fixed, moving))
+    return fixed_motion @ standing.pose @ np.linalg.inv(moving_motion)

@@ -16,11 +16,12 @@ from echo_multiview.core.grid import RAS_TO_LPS, Grid, transform_points
 
 from . import dependencies
 from .alignment import Alignment
-from .display_memory import find_memory, put_back, remember
+from .display_memory import find_memory, hide_handles, put_back, remember
 from .keeper import SceneKeeper
 from .look import begin_look, end_look, is_looking_back, looked_at
 from .mrml import Node, Observers, Scene, add_node, grid_of, nodes_of, parent_of, set_volume, voxels_of
 from .presenting import heart_centre, look_at, parents_to_ras
+from .slice_planes import show_planes
 
 MODES = ("green/magenta", "blend", "checkerboard")
 _COLOURS = (("vtkMRMLColorTableNodeGreen", (0.2, 1.0, 0.2)), ("vtkMRMLColorTableNodeMagenta", (1.0, 0.2, 1.0)))
@@ -62,6 +63,8 @@ class Overlay:
         with self._keeper.editing():
             if not same_views:
                 self.hide()
+            if before:
+                self.hide_handles()
             begin_look(alignment, before)
             volumes = alignment.fixed.show(), alignment.moving.show()
             for volume in volumes:
@@ -72,6 +75,8 @@ class Overlay:
         self._draw(alignment, with_outlines=dependencies.has_torch())
         if not same_views:
             look_at(alignment.fixed, centre)
+            if (fixed := alignment.registered("fixed")).motion is not None:
+                show_planes(alignment.node, fixed.to_world)
 
     def hide(self) -> None:
         with self._keeper.editing():
@@ -79,6 +84,10 @@ class Overlay:
             end_look(self._scene)
             if memory := find_memory(self._scene):
                 put_back(memory)
+
+    def hide_handles(self) -> None:
+        if memory := find_memory(self._scene):
+            hide_handles(memory)
 
     def refresh(self) -> None:
         """Follow the scene: take up the overlay that it was saved with, or what has become of the two views."""

@@ -15,6 +15,7 @@ from echo_multiview.core.timing import Timing
 
 from .alignment import Alignment
 from .mrml import MODULE, ROLE, Node, Scene, has_voxels, id_of, nodes_of, references, voxels_of
+from .points import placed_count
 from .views import ViewInput
 
 _FUSION_DEFAULTS = {"mode": FUSION_MODES[0], "bend": True, "beat_frames": None, "voxel_size": None}
@@ -24,7 +25,14 @@ DEFAULTS: dict[str, Any] = {
     "start": "search",
     "list_volumes": False,
 }
-_VIEW_DEFAULTS = {"segment": None, "mask_frame": 0, "beat_frames": None, "end_diastole": 0.0, "end_systole": None}
+_VIEW_DEFAULTS = {
+    "kind": None,
+    "segment": None,
+    "mask_frame": 0,
+    "beat_frames": None,
+    "end_diastole": 0.0,
+    "end_systole": None,
+}
 
 
 class Parameters:
@@ -108,12 +116,31 @@ class Parameters:
         node.SetParameter(f"view{slot}", json.dumps(details))
         node.EndModify(state)
 
-    def view_input(self, view: Node) -> ViewInput:
+    def landmarks(self, fixed: Node, moving: Node) -> list[Node | None]:
+        """The point lists on the two views. They belong to the pair, whichever of the two is the fixed one."""
+        return [self.node.GetNodeReference(role) for role in self._landmark_roles(fixed, moving)]
+
+    def set_landmarks(self, fixed: Node, moving: Node, lists: list[Node | None]) -> None:
+        for view in (fixed, moving):
+            self.set_about(view, **self.about(view))  # which gives it a slot
+        for role, node in zip(self._landmark_roles(fixed, moving), lists, strict=True):
+            self.node.SetNodeReferenceID(role, id_of(node))
+
+    def view_input(self, view: Node, landmarks_with: Node | None = None) -> ViewInput:
+        """With the landmarks that it shares with that fixed view, if any have been placed."""
         about = self.about(view)
         timing = None
         if about["beat_frames"]:
             timing = Timing(about["beat_frames"], about["end_diastole"], about["end_systole"])
-        return ViewInput(view, about["mask"], about["segment"], about["mask_frame"], timing)
+        lists = [] if landmarks_with is None else self.landmarks(landmarks_with, view)
+        fixed_list, own_list = lists if any(map(placed_count, lists)) else (None, None)
+        return ViewInput(
+            view, about["mask"], about["segment"], about["mask_frame"], timing, about["kind"], own_list, fixed_list
+        )
+
+    def _landmark_roles(self, fixed: Node, moving: Node) -> list[str]:
+        first, second = self._slot(fixed), self._slot(moving)
+        return [f"landmarks{first}for{second}", f"landmarks{second}for{first}"]
 
     def _slot(self, view: Node) -> int:
         node = self.node

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import vtk
 
 from echo_multiview.core.mapping import ViewMapping
@@ -13,12 +14,15 @@ from .alignment import Alignment
 from .mrml import Node, Observers
 from .scene_clip import SceneClip
 
+_ALMOST_THE_BEST = 0.5  # of the largest weight in a row
+
 
 @dataclass(frozen=True)
 class _Couple:
     fixed: SceneClip
     moving: SceneClip
     mapping: ViewMapping
+    partners: dict[int, int]
 
 
 class BeatSync:
@@ -42,7 +46,7 @@ class BeatSync:
             return
         self._made_of = made_of
         self._couples = [
-            _Couple(each.fixed, each.moving, each.mapping())
+            _Couple(each.fixed, each.moving, each.mapping(), steady_partners(each.mapping()))
             for each in alignments
             if each.fixed.browser is not None and each.moving.browser not in (None, each.fixed.browser)
         ]
@@ -63,7 +67,7 @@ class BeatSync:
             for browser in stepped:
                 for each in self._couples:
                     if each.fixed.browser is browser and each.moving.browser not in stepped:
-                        _show(each.moving, _moving_partner(each))
+                        _show(each.moving, each.partners.get(each.fixed.frame))
                         stepped.append(each.moving.browser)
                     elif each.moving.browser is browser and each.fixed.browser not in stepped and is_playing:
                         _show(each.fixed, _fixed_partner(each))
@@ -72,14 +76,37 @@ class BeatSync:
             self._is_stepping = False
 
 
-def _moving_partner(couple: _Couple) -> int | None:
-    frame = couple.fixed.frame
-    return couple.mapping.partner(frame) if frame < len(couple.mapping.frame_pairing) else None
+def steady_partners(mapping: ViewMapping) -> dict[int, int]:
+    """By fixed frame, the moving frame to show: of its partners in several beats, the one that keeps to a beat.
+
+    The best partners hop from beat to beat, and the picture would shake with the drift between those. This is the
+    cheapest path through the good ones. A step forward costs the root of its length, so that one long jump is cheaper
+    than many short ones, and a frame earns its weight. It takes O(fixed frames * partners^2).
+    """
+    count = mapping.frame_pairing.shape[1]
+    paths: list[tuple[float, dict[int, int]]] = [(0.0, {})]
+    previous = None
+    for frame, weights in enumerate(mapping.frame_pairing):
+        if not weights.any():
+            continue
+        longer = []
+        for partner in np.flatnonzero(weights >= _ALMOST_THE_BEST * weights.max()).tolist():
+            steps = [0 if previous is None else (partner - path[previous]) % count for _, path in paths]
+            costs = np.array([cost for cost, _ in paths]) + np.sqrt(np.maximum(steps, 1))
+            cheapest = int(np.argmin(costs))
+            longer.append((costs[cheapest] - weights[partner], paths[cheapest][1] | {frame: partner}))
+        paths, previous = longer, frame
+    return min(paths, key=lambda each: each[0])[1]
 
 
 def _fixed_partner(couple: _Couple) -> int | None:
-    frame, pairing = couple.moving.frame, couple.mapping.frame_pairing
-    return int(pairing[:, frame].argmax()) if frame < pairing.shape[1] and pairing[:, frame].any() else None
+    """A moving frame may be nobody's partner, and then goes with the nearest that is."""
+    pairing = couple.mapping.frame_pairing
+    paired = np.flatnonzero(pairing.any(0))
+    if len(paired) == 0:
+        return None
+    nearest = paired[abs(paired - couple.moving.frame).argmin()]
+    return int(pairing[:, nearest].argmax())
 
 
 def _show(view: SceneClip, frame: int | None) -> None:

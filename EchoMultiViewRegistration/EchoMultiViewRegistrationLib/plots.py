@@ -8,6 +8,7 @@ from echo_multiview.core.rhythm import Rhythm
 
 from .alignment import Alignment
 from .mrml import Node, add_node, nodes_of
+from .playback import steady_partners
 from .reports import better, fill_table
 
 SCORE_CHART, BEAT_CHART = "chart", "beatChart"  # the references by which a result's node finds them
@@ -45,9 +46,10 @@ def _plot_beats(alignment: Alignment) -> None:
         alignment.node.SetNodeReferenceID(BEAT_CHART, None)
         return
     # A series is one unbroken line. This one visits each partner and comes back, and runs on under the fixed curve.
-    mapping, pairs = alignment.mapping(), []
+    partners = steady_partners(alignment.mapping())
+    pairs = []
     for frame, point in fixed.items():
-        partner = mapping.partner(frame)
+        partner = partners.get(frame)
         pairs += [point, moving[partner], point] if partner is not None and partner in moving else [point]
     lines = {
         "Pairs": (pairs, "Paired frames", _GREY),
@@ -62,7 +64,7 @@ def _plot_beats(alignment: Alignment) -> None:
         padded = points + [points[-1]] * (row_count - len(points))
         columns[f"{key} frame"] = [frame for frame, _ in padded]
         columns[f"{key} height"] = [height for _, height in padded]
-    fill_table(table, {**columns})
+    fill_table(table, columns)
     for key, (_, legend, colour) in lines.items():
         series = _part(alignment, "vtkMRMLPlotSeriesNode", f"beats{key}", name)
         series.SetName(legend if key == "Pairs" else f"{legend} contraction")

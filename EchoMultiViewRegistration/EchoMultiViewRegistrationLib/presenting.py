@@ -8,11 +8,13 @@ import numpy as np
 import vtk
 
 from echo_multiview.core.grid import RAS_TO_LPS, Matrix, transform_points
+from echo_multiview.core.rhythm import Rhythm
 
 from .alignment import Alignment
-from .display_memory import fit_field_of_view
+from .display_memory import fit_field_of_view, take_off_ventricle
 from .mrml import Node, add_node, grid_of, nodes_of, parent_of
 from .scene_clip import SceneClip, sample_voxels, to_world
+from .slice_planes import show_planes
 
 _MARGIN = 1.1
 # Gain differs from clip to clip, so the preset is in percentiles of the sector's grey levels. Blood and haze, the
@@ -32,7 +34,18 @@ def show_alone(shown: SceneClip, centre: Any = None) -> None:
     for layers in nodes_of(shown.node.GetScene(), "vtkMRMLSliceCompositeNode"):
         layers.SetBackgroundVolumeID(volume.GetID())
         layers.SetForegroundVolumeID(None)
+        take_off_ventricle(layers)
     look_at(shown, _middle(shown) if centre is None else centre)
+
+
+def show_end_diastole(shown: SceneClip, rhythm: Rhythm | None) -> None:
+    """Held still, so that two views can be compared in one state of the heart."""
+    if shown.browser is None:
+        return
+    shown.browser.SetPlaybackActive(False)
+    frames = [beat.end_diastole for beat in (rhythm.beats if rhythm else ()) if beat.end_diastole is not None]
+    if frames and frames[0] < len(shown.items):
+        shown.show_frame(frames[0])
 
 
 def look_at(shown: SceneClip, centre: Any) -> None:
@@ -55,6 +68,9 @@ def show_fused(fused: SceneClip, rendering_logic: Any) -> None:
     alignments = Alignment.leading_to(SceneClip(fused.node.GetNodeReference("fixed")))
     centre = heart_centre(alignments[0]) if alignments else _middle(fused)
     show_alone(fused, centre)
+    show_planes(fused.node, fused.to_world)
+    if ventricle := fused.node.GetNodeReference("ventricle"):
+        _outline(SceneClip(ventricle).show())
     properties = add_node(scene, "vtkMRMLVolumePropertyNode", f"{fused.name} rendering", "rendering")
     _apply_preset(properties, fused.show())
     display = rendering_logic.CreateVolumeRenderingDisplayNode()  # by the method that the user's settings name
@@ -83,6 +99,13 @@ def heart_centre(alignment: Alignment) -> Any:
     motion, centre = fixed.motion, alignment.result.heart_centre
     own = fixed.view.mark.grid.centre if motion is None or centre is None else transform_points(motion, centre)
     return transform_points(parents_to_ras(fixed.view), own)
+
+
+def _outline(labels: Node) -> None:
+    for layers in nodes_of(labels.GetScene(), "vtkMRMLSliceCompositeNode"):
+        layers.SetLabelVolumeID(labels.GetID())
+    for view in nodes_of(labels.GetScene(), "vtkMRMLSliceNode"):
+        view.SetUseLabelOutline(True)
 
 
 def _middle(shown: SceneClip) -> Any:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import vtk
 
+from echo_multiview.core.kinds import DESCRIPTIONS
 from echo_multiview.core.result import Result
 from echo_multiview.core.rhythm import Rhythm
 from echo_multiview.core.timing import Timing
@@ -14,6 +15,7 @@ from echo_multiview.files.tables import as_text
 
 from .alignment import Alignment
 from .mrml import Node, Scene, add_node, nodes_of
+from .slice_planes import describe_planes
 from .standing import Standing, Verdict
 
 Cell = str | float | None
@@ -54,14 +56,16 @@ def describe(alignment: Alignment) -> str:
             if standing.verdict is Verdict.RELIABLE
             else f"Uncertainty: {standing.uncertainty_mm:.1f} mm, if this is the right pose at all."
         )
-    if standing.verdict in (Verdict.RELIABLE, Verdict.DOUBTFUL):
+    if standing.is_as_found:
         lines += _scores(result)
-    lines.append(f"{alignment.moving.name}: {_beats(result.moving_rhythm, result.moving_timing)}")
-    lines.append(f"{alignment.fixed.name}: {_beats(result.fixed_rhythm, result.fixed_timing)}")
+    moving_beats = _beats(result.moving_rhythm, result.moving_timing)
+    fixed_beats = _beats(result.fixed_rhythm, result.fixed_timing)
+    lines.append(f"{alignment.moving.name}: {DESCRIPTIONS[result.moving_kind]}; {moving_beats}")
+    lines.append(f"{alignment.fixed.name}: {DESCRIPTIONS[result.fixed_kind]}; {fixed_beats}")
     if result.frame_pairing is not None and (unpaired := int((~result.frame_pairing.any(1)).sum())):
         lines.append(f"No frame matches {unpaired} of the fixed view's {len(result.frame_pairing)}.")
     lines.append(f"{result.seconds:.2f} s on the {'GPU' if result.device == 'cuda' else 'CPU'}.")
-    return "\n".join([*lines, *result.notes])
+    return "\n".join(filter(None, [*lines, describe_planes(alignment.node), *result.notes]))
 
 
 def describe_fused(sequence: Node) -> str:
@@ -70,14 +74,15 @@ def describe_fused(sequence: Node) -> str:
     sentences = [f"Fused {len(names)} views. The field of view is {gain:.2f} times the fixed view's."]
     if any(bends):
         sentences.append(f"The largest bend of a view is {max(bends):.1f} mm (root mean square).")
-    return " ".join([*sentences, sequence.GetAttribute("notes") or ""]).strip()
+    sentences += [sequence.GetAttribute("ventricle"), describe_planes(sequence), sequence.GetAttribute("notes")]
+    return " ".join(filter(None, sentences))
 
 
 def better(result: Result) -> str:
     return "higher" if result.higher_is_better else "lower"
 
 
-def fill_table(table: Node, columns: dict[str, Sequence[Cell]]) -> None:
+def fill_table(table: Node, columns: Mapping[str, Sequence[Cell]]) -> None:
     """A column with text or gaps in it holds text, since NaN does not survive saving."""
     arrays = [_array(heading, values) for heading, values in columns.items()]
     present = [table.GetTable().GetColumn(number) for number in range(table.GetNumberOfColumns())]
@@ -107,8 +112,10 @@ def _content(array: Node) -> list[str]:
 
 def _label(node: Node, standing: Standing) -> None:
     node.reliable = standing.verdict is Verdict.RELIABLE
+    node.verdict = standing.verdict.value
     node.reason = standing.reason
     node.uncertainty_mm = standing.uncertainty_mm
+    node.SetAttribute("verdict", node.verdict)
     node.SetAttribute("reliable", "true" if node.reliable else "false")
     node.SetAttribute("reason", standing.reason)
     node.SetAttribute("uncertainty_mm", None if node.uncertainty_mm is None else f"{node.uncertainty_mm:.2f}")
@@ -124,6 +131,11 @@ def _scores(result: Result) -> list[str]:
     ]
     if result.dice:
         lines.append(f"Dice where both views see: {result.dice.before:.2f} before, {result.dice.after:.2f} after.")
+    if fit := result.landmarks:
+        lines.append(
+            f"The {fit.count} pairs of landmarks lie {fit.final_residual_mm:.1f} mm apart, "
+            f"and {fit.residual_mm:.1f} mm at best (root mean square)."
+        )
     if result.placed_through:
         lines.append(f"Placed through {result.placed_through}.")
     return lines
@@ -152,6 +164,9 @@ def _row(alignment: Alignment, standing: Standing) -> dict[str, Cell]:
         "Applied": "yes" if standing.is_applied else "no",
         "Uncertainty (mm)": standing.uncertainty_mm,
         "Overlap": result.overlap,
+        "Landmarks' residual (mm)": result.landmarks.final_residual_mm if result.landmarks else None,
+        "Moving kind": result.moving_kind,
+        "Fixed kind": result.fixed_kind,
         "Method": result.settings.method,
         "Metric": result.metric,
         "Better": better(result),

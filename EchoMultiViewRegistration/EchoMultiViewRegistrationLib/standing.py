@@ -12,7 +12,7 @@ from echo_multiview.core.grid import Matrix, transform_points
 from echo_multiview.core.result import Result
 
 from .mrml import Node, lineage, parent_of
-from .scene_clip import Mark, SceneClip, between
+from .scene_clip import Mark, SceneClip, between, to_world
 
 _SAME_PLACE = 0.1  # mm, at any corner of the moving view; far above what saving a scene rounds away
 
@@ -20,6 +20,7 @@ _SAME_PLACE = 0.1  # mm, at any corner of the moving view; far above what saving
 class Verdict(Enum):
     RELIABLE = "reliable"
     DOUBTFUL = "doubtful"
+    ACCEPTED = "accepted by hand"
     MOVED = "moved by hand"
     OUTDATED = "outdated"
 
@@ -37,6 +38,13 @@ class Registered:
         return self.mark.motion_to(self.view.mark)
 
     @property
+    def to_world(self) -> Matrix:
+        """From the view's own frame as it was registered to where it is displayed."""
+        motion = self.motion
+        assert motion is not None
+        return to_world(parent_of(self.view.proxy), self.view.name) @ motion
+
+    @property
     def has_new_header(self) -> bool:
         """For good, which hardening a sequence's proxy is not."""
         return not self.mark.grid.matches(Mark.of(self.view.items).grid)
@@ -50,6 +58,7 @@ class Standing:
     is_displayed: bool = False  # the moving view lies at that pose
     is_applied: bool = False  # and was accepted there
     uncertainty_mm: float | None = None
+    is_as_found: bool = False  # the pose is the result's own, so that its scores hold
 
 
 def assess(node: Node, result: Result, accepted: Matrix | None, fixed: Registered, moving: Registered) -> Standing:
@@ -85,15 +94,17 @@ def assess(node: Node, result: Result, accepted: Matrix | None, fixed: Registere
 
     pose = on_screen if is_displayed else pose_under(node, np.eye(4))
     if agree(pose, result.moving_to_fixed):
-        verdict = Verdict.RELIABLE if result.reliable else Verdict.DOUBTFUL
-        return Standing(verdict, result.reason, pose, is_displayed, is_applied, result.uncertainty_mm)
+        unsupported = Verdict.ACCEPTED if is_applied else Verdict.DOUBTFUL
+        verdict = Verdict.RELIABLE if result.reliable else unsupported
+        return Standing(verdict, result.reason, pose, is_displayed, is_applied, result.uncertainty_mm, is_as_found=True)
     if pose is None:
         how = "A non-linear transform lies between the two views"
     else:
         centre = moving.mark.grid.centre
         shift = np.linalg.norm(transform_points(pose, centre) - transform_points(result.moving_to_fixed, centre))
         how = f"It has been moved by hand, its centre {shift:.1f} mm from where it was found"
-    return Standing(Verdict.MOVED, f"{how}, so this pose is unchecked.", pose, is_displayed, is_applied)
+    verdict = Verdict.ACCEPTED if is_applied else Verdict.MOVED
+    return Standing(verdict, f"{how}, so this pose is unchecked.", pose, is_displayed, is_applied)
 
 
 def _outdated(view: SceneClip) -> Standing:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from .mrml import MODULE, Node, add_node, id_of, lineage, matrix_of, parent_of, set_matrix, set_parent
+from echo_multiview.core.grid import Matrix
+
+from .mrml import MODULE, Node, Scene, add_node, id_of, lineage, matrix_of, nodes_of, parent_of, set_matrix, set_parent
 from .scene_clip import Mark, SceneClip
 
 _MARK = f"{MODULE}.followedMark"
+_HOLDERS = ("vtkMRMLSequenceNode", "vtkMRMLMarkupsNode")
 
 
 class Tether:
@@ -20,11 +23,28 @@ class Tether:
     def __init__(self, holder: Node, hanging: Node) -> None:
         self._holder, self._hanging = holder, hanging
 
-    def tie(self, view: SceneClip, mark: Mark) -> None:
-        """The node is in the view's own frame, as that was at ``mark``."""
+    @classmethod
+    def all_in(cls, scene: Scene) -> list[Tether]:
+        """Those of fused clips and their ventricles, each after the one that it follows, and of point lists."""
+        holders = [node for kind in _HOLDERS for node in nodes_of(scene, kind)]
+        tied = [node for node in holders if node.GetAttribute(_MARK) and node.GetNodeReference("fixed")]
+        return [cls(node, proxy) for node in tied if (proxy := SceneClip(node).proxy) is not None]
+
+    @property
+    def view(self) -> Node:
+        return self._holder.GetNodeReference("fixed")
+
+    def tie(self, view: SceneClip, mark: Mark, to_view: Matrix | None = None) -> None:
+        """The node is in the view's own frame, as that was at ``mark``, or ``to_view`` leads there."""
+        self._holder.SetNodeReferenceID("fixed", view.node.GetID())
         set_parent(self._hanging, parent_of(view.proxy))
         self.remove_carrier()
+        if to_view is not None and not np.allclose(to_view, np.eye(4)):
+            set_matrix(self._add_carrier(f"{self._hanging.GetName()} on its view"), to_view)
         self.note(view, mark)
+
+    def untie(self) -> None:
+        self._holder.SetNodeReferenceID("fixed", None)
 
     def note(self, view: SceneClip, mark: Mark) -> None:
         """Follow from here on, and move nothing now."""
@@ -32,7 +52,7 @@ class Tether:
         self._holder.SetAttribute(_MARK, mark.encode())
 
     def follow(self) -> None:
-        view = SceneClip(self._holder.GetNodeReference("fixed"))
+        view = SceneClip(self.view)
         top = self._holder.GetNodeReference("carrier") or self._hanging
         parent, mark = parent_of(view.proxy), view.mark
         if parent_of(top) is not self._holder.GetNodeReference("fixedParent"):
@@ -44,7 +64,7 @@ class Tether:
         set_parent(top, parent)
         motion = Mark.decode(self._holder.GetAttribute(_MARK)).motion_to(mark)
         if motion is not None and not np.allclose(motion, np.eye(4)):
-            carrier = self._holder.GetNodeReference("carrier") or self._add_carrier(view)
+            carrier = self._holder.GetNodeReference("carrier") or self._add_carrier(f"Hardened on {view.name}")
             set_matrix(carrier, motion @ matrix_of(carrier))
         self.note(view, mark)
 
@@ -52,8 +72,8 @@ class Tether:
         if carrier := self._holder.GetNodeReference("carrier"):
             carrier.GetScene().RemoveNode(carrier)
 
-    def _add_carrier(self, view: SceneClip) -> Node:
-        carrier = add_node(view.node.GetScene(), "vtkMRMLLinearTransformNode", f"Hardened on {view.name}", "carrier")
+    def _add_carrier(self, name: str) -> Node:
+        carrier = add_node(self._holder.GetScene(), "vtkMRMLLinearTransformNode", name, "carrier")
         set_parent(carrier, parent_of(self._hanging))
         set_parent(self._hanging, carrier)
         self._holder.SetNodeReferenceID("carrier", carrier.GetID())

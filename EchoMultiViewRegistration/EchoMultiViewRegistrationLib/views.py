@@ -30,6 +30,9 @@ class ViewInput:
     segment: str | int | None = None  # a name, ID or label value; needed if there are several
     mask_frame: int = 0  # that a 3D mask is drawn on
     timing: Timing | None = None
+    kind: str | None = None  # "echo", "contrast" or "mr", in place of the one found
+    landmarks: Node | None = None  # of a moving view: a point list on it,
+    fixed_landmarks: Node | None = None  # and one with the same points on the fixed view
 
 
 class Snapshot:

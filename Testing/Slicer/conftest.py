@@ -65,10 +65,11 @@ def quick_engine(monkeypatch, known_results):
         known = known_results[key]
         return known.moved(known.fixed_view.motion_since(fixed), known.moving_view.motion_since(moving))
 
-    def register_quickly(clips, *, start, masks, timings, progress, **settings):
+    def register_quickly(clips, *, start, progress, masks, timings, kinds, landmarks, **settings):
         searches = all(isinstance(each, str) and each == "search" for each in start)
-        if not searches or any(masks) or any(timings) or Settings(**settings) != Settings():
-            return register_views(clips, start=start, masks=masks, timings=timings, progress=progress, **settings)
+        given = {"masks": masks, "timings": timings, "kinds": kinds, "landmarks": landmarks}
+        if not searches or any(map(any, given.values())) or Settings(**settings) != Settings():
+            return register_views(clips, start=start, progress=progress, **given, **settings)
         return [register_pair(clips[0], moving) for moving in clips[1:]]
 
     monkeypatch.setattr(echo_multiview, "register_views", register_quickly)

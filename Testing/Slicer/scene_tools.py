@@ -7,6 +7,7 @@ from stand_in_boxes import click_checkbox, pick
 from stand_ins import let_events_run, spin
 
 from echo_multiview import Grid, write_sequence
+from echo_multiview.core.grid import transform_points
 from echo_multiview.evaluation import KnownPose
 from echo_multiview.simulation.reposing import random_pose
 from EchoMultiViewRegistrationLib.mrml import set_volume
@@ -84,6 +85,50 @@ def move_by_hand(transform, shift):
     matrix = slicer.util.arrayFromTransformMatrix(transform)
     matrix[:3, 3] += shift
     slicer.util.updateTransformMatrixFromArray(transform, matrix)
+
+
+def landmarks_on(truth, node, reference, error=0.0, seed=0):
+    """Four points of the heart, chosen in the ``reference`` view, in RAS where that view's node displays them."""
+    voxels, grid = reference.mask.voxels[0], reference.mask.grid
+    centre = transform_points(grid.index_to_world, np.argwhere(voxels).mean(0)[::-1])
+    points = centre + 20 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    points = points + np.random.default_rng(seed).normal(0, error / np.sqrt(3), points.shape)
+    to_world = displayed_grid(node).index_to_world @ np.linalg.inv(truth.clip.grid.index_to_world)
+    return transform_points(FLIP @ to_world @ reference.true_pose(truth), points)
+
+
+def point_list(scene, points, labels="abcd", parent=None):
+    node = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+    node.SetAndObserveTransformNodeID(parent and parent.GetID())
+    for point, label in zip(points, labels, strict=False):
+        node.AddControlPointWorld(point.tolist(), label)
+    return node
+
+
+def points_in_world(node):
+    return slicer.util.arrayFromMarkupsControlPoints(node, world=True)
+
+
+def click_in_views(scene, points):
+    """As Slicer does in its place mode, which also keeps a point under the mouse."""
+    interaction, selection = (scene.GetNodeByID(f"vtkMRML{kind}NodeSingleton") for kind in ("Interaction", "Selection"))
+    assert (interaction.GetCurrentInteractionMode(), interaction.GetPlaceModePersistence()) == (interaction.Place, 1)
+    node = scene.GetNodeByID(selection.GetActivePlaceNodeID())
+    assert node.GetClassName() == selection.GetActivePlaceNodeClassName()
+    for point in points:
+        node.AddControlPointWorld(point.tolist())
+    node.SetNthControlPointPosition(node.AddControlPoint([0, 0, 0]), 0, 0, 0, node.PositionPreview)
+    let_events_run()
+    return node
+
+
+def drag_handles(transform, motion):
+    """As Slicer's handles do: a motion in RAS world space is put into the node's matrix."""
+    assert transform.GetDisplayNode().GetEditorVisibility()
+    above = FLIP @ world(transform) @ FLIP
+    matrix = np.linalg.inv(above) @ motion @ above @ slicer.util.arrayFromTransformMatrix(transform)
+    slicer.util.updateTransformMatrixFromArray(transform, matrix)
+    let_events_run()
 
 
 def plain_volume(scene, voxels, grid, kind="vtkMRMLScalarVolumeNode"):

@@ -144,7 +144,7 @@ module(
         name: getattr(QtWidgets, name)
         for name in ("QAbstractItemView", "QHeaderView", "QSizePolicy", "QTableWidgetItem")
     },
-    **{name: getattr(QtGui, name) for name in ("QBrush", "QColor", "QIcon")},
+    **{name: getattr(QtGui, name) for name in ("QBrush", "QColor", "QFont", "QIcon")},
     QTimer=Timer,
     Qt=QtCore.Qt,
 )

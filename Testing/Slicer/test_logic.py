@@ -15,7 +15,6 @@ import echo_multiview
 import EchoMultiViewRegistration
 from echo_multiview import Cancelled, InputError
 from echo_multiview.core.grid import affine
-from echo_multiview.core.timing import beats_between
 from echo_multiview.simulation.reposing import random_pose
 from EchoMultiViewRegistrationLib.alignment import Alignment
 from EchoMultiViewRegistrationLib.reports import results_table
@@ -104,7 +103,9 @@ def test_views_beat_together_whatever_their_frame_counts_and_starts(app, logic, 
     for frame in [*range(1, counts[0]), 0]:
         browser_of(fixed).SetSelectedItemNumber(frame)
         shown = browser_of(moving).GetSelectedItemNumber()
-        assert beats_between((shown - 4) / counts[1], frame / counts[0]) < 0.08
+        contraction, unrolled = study[0].contraction[frame], shown - 4
+        assert study[1].contraction[unrolled] == pytest.approx(contraction, abs=0.12)
+        assert not 0.3 < contraction < 0.8 or study[1].emptying[unrolled] == study[0].emptying[frame]
         assert np.array_equal(slicer.util.arrayFromVolume(proxy(moving)), rolled.clip.frames[shown])
     assert (fixed.GetNumberOfDataNodes(), moving.GetNumberOfDataNodes()) == counts
 
@@ -270,10 +271,9 @@ def test_an_interrupted_job_leaves_nothing_and_the_next_one_works(app, logic, st
     assert logic.register(*(add_view(app.scene, view)[0] for view in study[:2])).reliable
 
 
-def test_the_console_recipes_in_the_docs_run(app):
-    recipes = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/slicer.md").read_text("utf-8"), re.DOTALL
-    )
+@pytest.mark.parametrize("manual", ["docs/slicer.md", "Testing/Released/0.1.0/slicer.md"])
+def test_the_console_recipes_in_the_docs_run(app, manual):
+    recipes = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / manual).read_text("utf-8"), re.DOTALL)
     names = {"slicer": slicer}
     for recipe in recipes:
         exec(recipe, names)

@@ -13,7 +13,9 @@ from scene_tools import browser_of, choose, choose_views, press, proxy, table_ro
 from stand_ins import APP, let_events_run
 
 import echo_multiview
+from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.rhythm import Beat, Rhythm
+from EchoMultiViewRegistrationLib.playback import steady_partners
 from EchoMultiViewRegistrationLib.sample import add_view
 from EchoMultiViewRegistrationLib.ui.panel import Panel
 
@@ -56,6 +58,7 @@ def test_a_large_font_and_long_names_neither_widen_the_panel_nor_cut_the_verdict
         views[1].SetName("IM_0042_apical_four_chamber_off_axis_full_volume_breath_hold_second_attempt")
         choose_views(panel, *views[:2])
         press(panel, panel.register_button)
+        press(panel, panel.rescue.landmarks_button)
         assert panel.widget.minimumSizeHint().width() < 340
         table = panel.results.table
         assert table.columnWidth(1) >= QtWidgets.QTableView.sizeHintForColumn(table, 1)
@@ -109,7 +112,7 @@ def test_uncertainty_and_beats_are_shown_with_the_verdict(app, panel, views, irr
     assert (form.table.item(0, 2).text(), row["Uncertainty (mm)"], row["Beats"]) == ("±1.8 mm", "1.84", "2")
     assert form.alignments[0].node.GetAttribute("uncertainty_mm") == "1.84"
     assert "below 1.8 mm" in form.details.text
-    assert "offaxis1: 2 beats; end-diastole at frame 2; end-systole at frame 1, 6." in form.details.text
+    assert "offaxis1: plain echo; 2 beats; end-diastole at frame 2; end-systole at frame 1, 6." in form.details.text
     assert "No frame matches 1 of" in form.details.text
 
 
@@ -122,6 +125,14 @@ def test_playing_follows_the_pairing_and_shows_no_frame_that_has_no_partner(app,
         opacity = app.slices[0].GetSliceCompositeNode().GetForegroundOpacity()
         shown.append((browser_of(views[1]).GetSelectedItemNumber(), opacity))
     assert shown == [(5, 1), (5, 0), (7, 1)]
+
+
+def test_playing_keeps_to_one_beat_of_several():
+    pairing = np.zeros((5, 15))
+    for frame in (0, 1, 3, 4):
+        pairing[frame, frame::5] = np.roll([0.4, 0.3, 0.3], frame)
+    pairing[4] = np.eye(15)[9]
+    assert steady_partners(ViewMapping.steady(np.eye(4), pairing)) == {0: 5, 1: 6, 3: 8, 4: 9}
 
 
 def test_the_plot_of_beats_has_both_curves_and_the_pairs(app, panel, views, irregular):

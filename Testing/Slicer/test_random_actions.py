@@ -8,20 +8,26 @@ import slicer
 from scene_tools import (
     browser_of,
     choose,
+    click_in_views,
     displayed_error,
     displayed_grid,
+    drag_handles,
+    landmarks_on,
     move_by_hand,
     plain_volume,
+    points_in_world,
     proxy,
     put_under,
     table_rows,
     transforms,
+    wait,
 )
 from stand_in_boxes import pick
 from stand_ins import let_events_run
 
 import echo_multiview
 from echo_multiview import InputError
+from echo_multiview.core.grid import affine
 from echo_multiview.fusion.fusion import Fused
 from echo_multiview.simulation.reposing import random_pose
 from EchoMultiViewRegistrationLib.alignment import Alignment
@@ -42,6 +48,9 @@ ACTIONS = {
     "delete": 1,
     "play": 1,
     "click": 2,
+    "adjust": 1.5,
+    "click_landmarks": 1,
+    "refine": 1.2,
     "save_and_reopen": 0.6,
 }
 
@@ -54,6 +63,7 @@ class User:
         self.random = np.random.default_rng(seed)
         self.are_plain = seed % 2 == 1
         self.panel = Panel(logic) if seed % 4 < 2 else None
+        self.reference = study[0]
         self.truths = {view.clip.name: view for view in study}
         for name in self.truths:
             self.load(name)
@@ -77,6 +87,25 @@ class User:
 
     def any_result(self):
         return self.any_of([each.node for each in Alignment.all_in(self.scene)])
+
+    def transforms(self):
+        """Less those that hold nothing but landmarks, since moving one of these is moving the points."""
+        holding = [each.GetNodeReference("carrier") for each in self.point_lists()]
+        return [each for each in transforms(self.scene) if each not in holding]
+
+    def point_lists(self):
+        return slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode", self.scene)
+
+    def choose_any_row(self):
+        """Returns its result, if there is a panel with a row."""
+        result = self.any_of(Alignment.all_in(self.scene))
+        if self.panel is None or result is None:
+            return None
+        self.panel.settings.editors["list_volumes"].widget.setChecked(True)
+        pick(self.panel.fixed_box, result.fixed.node)
+        row = [each.node for each in self.panel.results.alignments].index(result.node)
+        self.panel.results.table.cellClicked.emit(row, 0)
+        return result
 
     def end_look(self):
         if self.panel:
@@ -120,19 +149,19 @@ class User:
         put_under(view, random_pose(self.random, shift=60))
 
     def reparent_to_any(self):
-        node = self.any_of([proxy(view) for view in self.any_views(3)] + transforms(self.scene))
-        parent = self.any_of([None, *transforms(self.scene)])
+        node = self.any_of([proxy(view) for view in self.any_views(3)] + self.transforms())
+        parent = self.any_of([None, *self.transforms()])
         node.SetAndObserveTransformNodeID(parent and parent.GetID())  # MRML refuses a loop
 
     def move(self):
-        if transform := self.any_of(transforms(self.scene)):
+        if transform := self.any_of(self.transforms()):
             move_by_hand(transform, self.random.normal(0, 15, 3))
 
     def harden(self):
-        self.any_of([proxy(view) for view in self.any_views(3)] * 2 + transforms(self.scene)).HardenTransform()
+        self.any_of([proxy(view) for view in self.any_views(3)] * 2 + self.transforms()).HardenTransform()
 
     def delete(self):
-        node = self.any_of(self.any_views(1) + transforms(self.scene))
+        node = self.any_of(self.any_views(1) + self.transforms())
         name = node.GetName()
         if node.IsA("vtkMRMLSequenceNode"):
             for each in (browser_of(node), proxy(node)):
@@ -158,6 +187,38 @@ class User:
         if self.random.random() < 0.3:
             choose(form.mode_box, self.any_of(["overlay off", "checkerboard"]))
 
+    def adjust(self):
+        if result := self.choose_any_row():
+            self.panel.rescue.adjust_button.click()
+            if self.panel.rescue.adjust_button.isChecked():
+                drag_handles(result.node, affine(shift=self.random.normal(0, 4, 3)))
+                assert not result.node.reliable
+
+    def click_landmarks(self):
+        if result := self.choose_any_row():
+            form = self.panel.rescue
+            if not form.landmarks_button.isChecked():
+                form.landmarks_button.click()
+            form.clear_button.click()
+            for button, view in zip(form.place_buttons, (result.fixed, result.moving), strict=True):
+                button.click()
+                click_in_views(self.scene, landmarks_on(self.truths[view.name], view.node, self.reference))
+            if self.random.random() < 0.5:
+                form.refine_button.click()
+                wait(self.panel)
+                assert self.panel.status.text.startswith("Refined from the landmarks")
+
+    def refine(self):
+        if self.choose_any_row():
+            self.panel.rescue.refine_button.click()
+            wait(self.panel)
+            assert "failed" not in self.panel.status.text
+        elif node := self.any_result():
+            try:
+                self.logic.refine(node)
+            except InputError as error:
+                assert "register it again" in str(error)  # noqa: PT017
+
     def save_and_reopen(self):
         self.end_look()
         said = [(row["Verdict"], row["Applied"]) for row in table_rows(self.scene)]
@@ -178,7 +239,16 @@ class User:
             form = self.panel.results
             for number, alignment in enumerate(form.alignments):
                 assert (form.table.item(number, 1).text() == "reliable") == alignment.node.reliable
+        for row in table_rows(self.scene):
+            assert row["Applied"] == "no" or row["Verdict"] in ("reliable", "accepted by hand")
         return len(rows)
+
+    def check_landmarks(self):
+        for node in self.point_lists():
+            view = node.GetNodeReference("fixed")
+            if view is not None and node.GetNumberOfDefinedControlPoints():
+                true_points = landmarks_on(self.truths[view.GetName()], view, self.reference)
+                np.testing.assert_allclose(points_in_world(node)[:4], true_points, atol=0.05)
 
     def check_fusion(self, given):
         """``given`` receives what the engine is asked to fuse."""
@@ -222,6 +292,7 @@ def test_random_actions(app, logic, small_study, quick_engine, monkeypatch, tmp_
             getattr(user, action)()
             let_events_run()
             checked += user.check_verdicts()
+            user.check_landmarks()
             if user.random.random() < 0.8 or not (user.panel and user.panel.overlay.is_only_a_look):
                 user.check_fusion(given)
     finally:

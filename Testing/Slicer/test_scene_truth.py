@@ -145,7 +145,7 @@ def test_a_moved_result_is_unchecked_and_is_fused_only_once_accepted(app, panel,
     by_hand = world(views[2])
     panel.results.accept_buttons[1].click()
     np.testing.assert_allclose(world(views[2]), by_hand)
-    assert states(app.scene) == [APPLIED, ("moved by hand", "yes")]
+    assert states(app.scene) == [APPLIED, ("accepted by hand", "yes")]
     move_by_hand(node, (-30, 0, 0))
     assert node.reliable
 

@@ -25,6 +25,7 @@ from ..presenting import show_fused
 from ..reports import describe_fused
 from ..scene_clip import SceneClip
 from .driver import JobDriver
+from .rescue_form import RescueForm
 from .results_form import ResultsForm
 from .settings_form import SettingsForm
 from .view_boxes import ViewBoxes
@@ -79,6 +80,10 @@ class Panel:
         self.cancel_button = button("Cancel", "Stop, and leave the scene as it is.", self._cancel)
         self.status = text_label()
         self.results = ResultsForm(self.logic, self.overlay, self._edit)
+        self.rescue = RescueForm(
+            self.parameters, self.overlay, self._edit, self._refresh_soon, self.results.choose, self._refine
+        )
+        self.results.layout.addLayout(self.rescue.layout)
         self.fusion_box = choice_box(
             FUSION_MODES, lambda: self._set("fusion_mode", FUSION_MODES[self.fusion_box.currentIndex])
         )
@@ -90,7 +95,7 @@ class Panel:
 
         self.results_fold = fold("Results", False, self.results.layout)
         self.settings_fold = fold("Method and settings", True, self.settings.layout)
-        self.views_fold = fold("Masks and timing", True, self.view_form.layout)
+        self.views_fold = fold("Masks, timing and landmarks", True, self.view_form.layout)
         layout = qt.QVBoxLayout()
         layout.addLayout(row(self.install_button, self.sample_button))
         layout.addLayout(self.view_boxes.layout)
@@ -113,6 +118,7 @@ class Panel:
     def leave(self) -> None:
         """A preview, or a look at the earlier pose, must not outlast the visit."""
         self._is_open = False
+        self._edit(self.rescue.close)
         if self.overlay.is_only_a_look:
             self._edit(self.overlay.hide)
 
@@ -165,6 +171,7 @@ class Panel:
         self.view_form.refresh()
         self.overlay.refresh()
         self.results.refresh(parameters.fixed)
+        self.rescue.refresh(self.results.chosen_alignment())
         self._offer_play_controls()
 
         self.install_button.setVisible(not dependencies.has_torch())
@@ -231,9 +238,12 @@ class Panel:
         parameters = self.parameters
 
         def start() -> Job:
-            views = [parameters.view_input(view) for view in (parameters.fixed, *parameters.moving)]
-            job = self.logic.register_views(views, start=parameters["start"], background=True, **parameters.settings)
+            fixed = parameters.fixed
+            views = [parameters.view_input(fixed), *(parameters.view_input(view, fixed) for view in parameters.moving)]
+            starts = [parameters["start"] if view.landmarks is None else "search" for view in views[1:]]
+            job = self.logic.register_views(views, start=starts, background=True, **parameters.settings)
             parameters.set_views(parameters.fixed, parameters.moving)  # a proposal is now the user's choice
+            self.rescue.close()
             self.overlay.hide()  # only now, since the job starts from what is on screen, a preview included
             return job
 
@@ -246,8 +256,33 @@ class Panel:
 
         self._run(start, present)
 
+    def _refine(self, alignment: Alignment, from_landmarks: bool) -> None:
+        parameters, fixed, moving = self.parameters, alignment.fixed.node, alignment.moving.node
+
+        def start() -> Job:
+            view = parameters.view_input(moving, fixed if from_landmarks else None)
+            if from_landmarks and view.landmarks is None:
+                raise InputError("Click three or more landmarks in each view first.")
+            views = [parameters.view_input(fixed), view]
+            return self.logic.refine(alignment.node, views=views, background=True, **parameters.settings)
+
+        def present(node: Node) -> str:
+            self.rescue.close()
+            self.results.choose(node)
+            self.overlay.show(Alignment(node), self.overlay.mode)
+            verdict = "reliable, and applied" if Alignment(node).is_accepted else "doubtful, and only shown"
+            return f"Refined from {'the landmarks' if from_landmarks else 'its pose'}: {verdict}."
+
+        self._run(start, present)
+
     def _fuse(self) -> None:
         parameters = self.parameters
+
+        def start() -> Job:
+            views = [parameters.fixed, *(each.moving.node for each in self.results.alignments)]
+            masks = [*map(parameters.view_input, views)]
+            self.rescue.close()
+            return self.logic.fuse(parameters.fixed, masks=masks, background=True, **parameters.fusion_options)
 
         def present(sequence: Node) -> str:
             self.overlay.hide()
@@ -256,7 +291,7 @@ class Panel:
             slicer.modules.sequences.showSequenceBrowser(fused.browser)
             return describe_fused(sequence)
 
-        self._run(lambda: self.logic.fuse(parameters.fixed, background=True, **parameters.fusion_options), present)
+        self._run(start, present)
 
     def _run(self, start: Callable[[], Job], present: Callable[[Any], str]) -> None:
         def begin() -> None:
@@ -286,6 +321,7 @@ class Panel:
 
     def _stop(self) -> None:
         self._cancel()
+        self.rescue.close()
         self.overlay.hide()
 
 

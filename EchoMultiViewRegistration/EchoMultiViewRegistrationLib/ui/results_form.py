@@ -9,6 +9,8 @@ from typing import Any
 import qt
 import slicer
 
+from echo_multiview.core.kinds import DESCRIPTIONS, ECHO
+
 from ..alignment import Alignment
 from ..logic import RegistrationLogic
 from ..look import displaced
@@ -78,9 +80,13 @@ class ResultsForm:
         ]
         for number, standing in enumerate(standings):
             self._fill_row(number, standing)
+        chosen = self.chosen_alignment()
+        if chosen is not None and len(nodes) > 1:
+            font = qt.QFont(self.table.font)
+            font.setBold(True)
+            self.table.item(nodes.index(chosen.node), _VIEW).setFont(font)
         self._fit_table()
 
-        chosen = self._chosen_alignment()
         self.details.setText(describe(chosen) if chosen else "")
         self.mode_box.setCurrentIndex(1 + MODES.index(overlay.mode) if overlay.is_on else 0)
         self.before_box.setChecked(overlay.is_before)
@@ -117,6 +123,8 @@ class ResultsForm:
         name = alignment.moving.name
         if alignment.fixed.node is not self.alignments[0].fixed.node:
             name += f" (to {alignment.fixed.name})"
+        if alignment.result.moving_kind != ECHO:
+            name += f" ({DESCRIPTIONS[alignment.result.moving_kind]})"
         error = "" if standing.uncertainty_mm is None else f"±{standing.uncertainty_mm:.1f} mm"
         for column, text in ((_VIEW, name), (_VERDICT, standing.verdict.value), (_ERROR, error)):
             self.table.setItem(number, column, qt.QTableWidgetItem(text))
@@ -145,7 +153,7 @@ class ResultsForm:
         # With the heading, and room for a scroll bar in a narrow panel.
         table.setFixedHeight(round(table.rowHeight(0) * (min(len(rows), _MOST_VISIBLE_ROWS) + 1.5)))
 
-    def _chosen_alignment(self) -> Alignment | None:
+    def chosen_alignment(self) -> Alignment | None:
         """With none chosen, the first that needs attention."""
         chosen = [each for each in self.alignments if each.node is self._chosen]
         if chosen:
@@ -153,8 +161,11 @@ class ResultsForm:
         troubled = [each for each in self.alignments if each.standing.verdict is not Verdict.RELIABLE]
         return next(iter(troubled + self.alignments), None)
 
+    def choose(self, node: Node) -> None:
+        self._chosen = node
+
     def _choose(self, number: int) -> None:
-        self._chosen = self.alignments[number].node
+        self.choose(self.alignments[number].node)
 
     def _show(self, number: int) -> None:
         self._choose(number)
@@ -163,18 +174,19 @@ class ResultsForm:
     def _toggle(self, number: int) -> None:
         alignment, overlay = self.alignments[number], self._overlay
         self._choose(number)
+        overlay.hide_handles()
         was_applied, was_on = self._is_applied(alignment), overlay.is_on
         (self._logic.restore if was_applied else self._logic.accept)(alignment.node)
         if was_on:
             overlay.show(alignment, overlay.mode, before=was_applied)
 
     def _update_overlay(self) -> None:
-        shown, index = self._overlay.alignment or self._chosen_alignment(), self.mode_box.currentIndex
+        shown, index = self._overlay.alignment or self.chosen_alignment(), self.mode_box.currentIndex
         if shown is None or index == 0:
             self._overlay.hide()
         else:
             self._overlay.show(shown, MODES[index - 1], self.before_box.isChecked())
 
     def _plot(self, chart: str) -> None:
-        if chosen := self._chosen_alignment():
+        if chosen := self.chosen_alignment():
             slicer.modules.plots.logic().ShowChartInLayout(chosen.node.GetNodeReference(chart))

@@ -1,4 +1,4 @@
-"""The fold in which a view gets its mask, or a timing in place of the one found."""
+"""The fold in which a view gets its mask and landmarks, or a kind or a timing in place of the one found."""
 
 from __future__ import annotations
 
@@ -6,16 +6,22 @@ from collections.abc import Callable
 
 import qt
 
+from echo_multiview.core.errors import InputError
+from echo_multiview.core.kinds import KINDS
 from echo_multiview.core.limits import MOST_FRAMES
 from echo_multiview.core.settings import Option
 
-from ..mrml import Node, Scene
+from ..keeper import SceneKeeper
+from ..mrml import ROLE, Node, Scene
 from ..parameters import Parameters
+from ..points import POINT_LIST, PointsOnView
 from ..scene_clip import SceneClip
+from ..tether import Tether
 from ..views import segment_names
 from .widgets import Action, choice_box, editor_for, node_box
 
-_NUMBERS = {
+_DETAILS = {
+    "kind": Option(str, "Kind", "In place of the one found in the images.", KINDS),
     "mask_frame": Option(int, "Mask's frame", "The frame that a 3D mask is drawn on, from 0.", limits=(0, MOST_FRAMES)),
     "beat_frames": Option(
         float, "Frames to a beat", "In place of the beat found in the images.", limits=(1.0, MOST_FRAMES)
@@ -27,12 +33,12 @@ _NUMBERS = {
         float, "End-systole at frame", "Counted from 0; optional, with the beat's length.", limits=(0.0, MOST_FRAMES)
     ),
 }
-_OPTIONAL = ("beat_frames", "end_systole")
+_OPTIONAL = ("kind", "beat_frames", "end_systole")
 
 
 class ViewForm:
     def __init__(self, scene: Scene, parameters: Parameters, edit: Callable[[Action], object], refresh: Action) -> None:
-        self._parameters = parameters
+        self._parameters, self._keeper = parameters, SceneKeeper.of(scene)
         self._views: list[Node] = []
         self._segments: list[str | None] = []
 
@@ -46,12 +52,20 @@ class ViewForm:
         self.mask_box.currentNodeIDChanged.connect(lambda *_: changed())
         self.segment_box = choice_box([], changed)
         self.segment_box.setToolTip("Which segment or label is the left ventricle.")
-        self.editors = {name: editor_for(option, name in _OPTIONAL, changed) for name, option in _NUMBERS.items()}
+        self.editors = {name: editor_for(option, name in _OPTIONAL, changed) for name, option in _DETAILS.items()}
         self.layout = qt.QFormLayout()
         for text, widget in (("View", self.view_box), ("Mask", self.mask_box), ("Segment", self.segment_box)):
             self.layout.addRow(f"{text}:", widget)
         for name, editor in self.editors.items():
-            self.layout.addRow(f"{_NUMBERS[name].label}:", editor.widget)
+            self.layout.addRow(f"{_DETAILS[name].label}:", editor.widget)
+        self.landmark_boxes = []  # the fixed view's first
+        for view in ("the fixed view", "this view"):
+            box = node_box(scene, f"A point list on {view}, with three or more points. Optional.")
+            box.nodeTypes = [POINT_LIST]
+            box.currentNodeIDChanged.connect(lambda *_: edit(self._store_landmarks))
+            self.landmark_boxes.append(box)
+        self.layout.addRow("Landmarks:", self.landmark_boxes[1])
+        self.layout.addRow("Fixed view's landmarks:", self.landmark_boxes[0])
 
     def refresh(self) -> None:
         current = self._current()
@@ -64,6 +78,12 @@ class ViewForm:
         view = self._current()
         for widget in (self.mask_box, self.segment_box, *(editor.widget for editor in self.editors.values())):
             widget.setEnabled(view is not None)
+        pair = self._pair()
+        for box, node in zip(
+            self.landmark_boxes, self._parameters.landmarks(*pair) if pair else [None] * 2, strict=True
+        ):
+            box.setEnabled(pair is not None)
+            box.setCurrentNode(node)
         if view is None:
             self.mask_box.setCurrentNode(None)
             return
@@ -81,6 +101,25 @@ class ViewForm:
     def _current(self) -> Node | None:
         index = self.view_box.currentIndex
         return self._views[index] if 0 <= index < len(self._views) else None
+
+    def _pair(self) -> tuple[Node, Node] | None:
+        fixed, view = self._parameters.fixed, self._current()
+        return None if fixed is None or view is None or view is fixed else (fixed, view)
+
+    def _store_landmarks(self) -> None:
+        """A list goes with its view from the moment that it is chosen."""
+        if (pair := self._pair()) is None:
+            return
+        lists = [box.currentNode() for box in self.landmark_boxes]
+        if lists[0] is not None and lists[0] is lists[1]:
+            raise InputError("Each of the two views needs a point list of its own.")
+        with self._keeper.editing():
+            for view, node, earlier in zip(pair, lists, self._parameters.landmarks(*pair), strict=True):
+                if earlier is not None and earlier is not node and earlier.GetAttribute(ROLE) != "landmarks":
+                    Tether(earlier, earlier).untie()
+                if node is not None:
+                    PointsOnView(node, SceneClip(view)).pin()
+            self._parameters.set_landmarks(*pair, lists)
 
     def _store(self) -> None:
         if (view := self._current()) is not None:

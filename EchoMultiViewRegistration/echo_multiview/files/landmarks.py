@@ -42,7 +42,7 @@ class _NotAPositionError(ValueError):
 
 
 @dataclass(frozen=True)
-class _Landmark:
+class Landmark:
     label: str
     position: Floats | None  # LPS millimetres; None if it is not placed
     markup: tuple[int, str] = (0, "Fiducial")  # the number and the type of the one that it belongs to
@@ -60,12 +60,17 @@ def read_landmarks(path: PathLike) -> tuple[Points, list[str]]:
 
 
 def read_landmark_pairs(fixed_path: PathLike, moving_path: PathLike) -> tuple[Points, Points]:
-    """Paired by label, in any case, if both files use the same ones; otherwise in order, unless a label says not to."""
-    all_fixed, all_moving = _read(fixed_path), _read(moving_path)
+    return pair_landmarks(_read(fixed_path), _read(moving_path), str(fixed_path), str(moving_path))
+
+
+def pair_landmarks(
+    all_fixed: list[Landmark], all_moving: list[Landmark], fixed_name: str, moving_name: str
+) -> tuple[Points, Points]:
+    """Paired by label, in any case, if both lists use the same ones; otherwise in order, unless a label says not to."""
     fixed, moving = _placed(all_fixed), _placed(all_moving)
     if len(fixed) != len(moving) or not fixed:
         raise InputError(
-            f"'{fixed_path}' has {len(fixed)} placed points and '{moving_path}' {len(moving)}, so they are not pairs."
+            f"'{fixed_name}' has {len(fixed)} placed points and '{moving_name}' {len(moving)}, so they are not pairs."
         )
     moving_by_key = {landmark.key: landmark for landmark in moving}
     fixed_keys = {landmark.key for landmark in fixed}
@@ -75,11 +80,11 @@ def read_landmark_pairs(fixed_path: PathLike, moving_path: PathLike) -> tuple[Po
     for one, other in zip(fixed, moving, strict=True):
         if one.key != other.key and one.key and one.key in moving_by_key:
             raise InputError(
-                f"'{fixed_path}' and '{moving_path}' have {one.label!r} at different places in their lists, but not "
+                f"'{fixed_name}' and '{moving_name}' have {one.label!r} at different places in their lists, but not "
                 "all labels in common; give each pair one label of its own."
             )
     if len(all_fixed) == len(all_moving) and _placed_slots(all_fixed) != _placed_slots(all_moving):
-        raise InputError(f"'{fixed_path}' and '{moving_path}' leave different points unplaced, so they are not pairs.")
+        raise InputError(f"'{fixed_name}' and '{moving_name}' leave different points unplaced, so they are not pairs.")
     return _positions(fixed), _positions(moving)
 
 
@@ -104,19 +109,19 @@ def moved_markups(path: Path, move: Callable[[Points], Points]) -> str:
     return json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": markups}, indent=2) + "\n"
 
 
-def _placed(landmarks: list[_Landmark]) -> list[_Landmark]:
+def _placed(landmarks: list[Landmark]) -> list[Landmark]:
     return [landmark for landmark in landmarks if landmark.position is not None]
 
 
-def _placed_slots(landmarks: list[_Landmark]) -> list[bool]:
+def _placed_slots(landmarks: list[Landmark]) -> list[bool]:
     return [landmark.position is not None for landmark in landmarks]
 
 
-def _positions(landmarks: list[_Landmark]) -> Points:
+def _positions(landmarks: list[Landmark]) -> Points:
     return np.array([landmark.position for landmark in landmarks], np.float64).reshape(len(landmarks), 3)
 
 
-def _read(path: PathLike) -> list[_Landmark]:
+def _read(path: PathLike) -> list[Landmark]:
     path = existing(path)
     try:
         text = path.read_text("utf-8-sig", errors="replace")
@@ -129,7 +134,7 @@ def _read(path: PathLike) -> list[_Landmark]:
         raise InputError(f"'{path}' is not a Slicer markups file (.mrk.json or .fcsv) in RAS or LPS.") from None
 
 
-def _from_json(text: str) -> list[_Landmark]:
+def _from_json(text: str) -> list[Landmark]:
     landmarks = []
     for number, markup in enumerate(json.loads(text)["markups"]):
         owner = number, str(markup.get("type", "Fiducial"))
@@ -139,11 +144,11 @@ def _from_json(text: str) -> list[_Landmark]:
         for point in markup.get("controlPoints", []):
             is_placed = point.get("positionStatus", "defined") == "defined"
             position = scale * _in_lps(point["position"], system) if is_placed else None
-            landmarks.append(_Landmark(str(point.get("label") or ""), position, owner))
+            landmarks.append(Landmark(str(point.get("label") or ""), position, owner))
     return landmarks
 
 
-def _from_fcsv(text: str) -> list[_Landmark]:
+def _from_fcsv(text: str) -> list[Landmark]:
     stated = re.search(r"CoordinateSystem\s*=\s*(\w+)", text, re.IGNORECASE)
     system = stated[1] if stated else "RAS"
     landmarks = []
@@ -153,7 +158,7 @@ def _from_fcsv(text: str) -> list[_Landmark]:
             continue
         label = cells[_FCSV_LABEL_COLUMN] if len(cells) > _FCSV_LABEL_COLUMN else cells[0]  # first, in Slicer 3
         is_placed = len(cells) <= _FCSV_STATUS_COLUMN or cells[_FCSV_STATUS_COLUMN] not in _FCSV_NOT_PLACED
-        landmarks.append(_Landmark(label, _in_lps(cells[1:4], system) if is_placed else None))
+        landmarks.append(Landmark(label, _in_lps(cells[1:4], system) if is_placed else None))
     if not landmarks and not stated:
         raise ValueError("neither a header nor a point")
     return landmarks
