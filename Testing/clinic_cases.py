@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy import ndimage
 
 import echo_multiview
+from echo_multiview.core.grid import Grid, affine, transform_points
 from echo_multiview.simulation import SimulatedView
-from echo_multiview.simulation.reposing import reposed_pair
+from echo_multiview.simulation.reposing import random_pose, reposed_pair
 from shared_data import DATA
 
 SUBJECTS = ("subject5", "subject6")
@@ -64,6 +66,34 @@ def retimed_copy(clip, seed):
     sources = np.floor(random.uniform(0, count) + np.cumsum(steps)).astype(int) % count
     copy = replace(clip, frames=clip.frames[sources], frame_times=None)
     return reposed_pair(clip, seed)[0], reposed_pair(copy, seed)[1], sources
+
+
+def echo_like_copy(cine, seed):
+    """A cine MR, and a copy as a probe might see it: dark blood, speckle, a sector, other frames and a random pose."""
+    random = np.random.default_rng(seed)
+    motion = cine.frames.astype(np.float32).var(0)
+    heart = transform_points(cine.grid.index_to_world, ndimage.center_of_mass(motion)[::-1])
+    grid = Grid.from_geometry((72, 84, 84), 2.0)
+    to_cine = affine(shift=heart) @ random_pose(random, shift=8) @ affine(shift=-grid.centre)
+    points = transform_points(grid.index_to_world, np.indices(grid.shape).reshape(3, -1)[::-1].T)
+    x, y, z = (points - grid.centre * (1, 1, 0)).T
+    index = transform_points(np.linalg.inv(cine.grid.index_to_world) @ to_cine, points)
+    seen = (np.maximum(abs(x), abs(y)) < 0.85 * z) & (np.linalg.norm([x, y, z], axis=0) < 142)
+    seen &= ((index >= 0) & (index <= cine.grid.size - 1)).all(1)
+
+    def grain():
+        noise = ndimage.gaussian_filter(random.normal(size=grid.shape), 0.7)
+        return (noise / noise.std()).ravel()[seen]
+
+    count, speckle = random.integers(11, 17), grain()
+    muscle, blood = np.percentile(cine.frames[0][motion > np.percentile(motion, 90)], [20, 85])
+    frames = np.zeros((count, len(points)), np.uint8)
+    for number, frame in enumerate(frames):
+        source = cine.frames[round(number * len(cine.frames) / count)].astype(np.float32)
+        darkness = (ndimage.map_coordinates(source, index[seen].T[::-1], order=1) - muscle) / (blood - muscle)
+        frame[seen] = ((150 - 125 * darkness.clip(0, 1)) * np.exp(0.25 * speckle + 0.2 * grain())).clip(1, 255)
+    copy = echo_multiview.Clip(frames.reshape(count, *grid.shape), grid, "echo-like")
+    return SimulatedView(cine, None, np.eye(4)), SimulatedView(copy, None, to_cine)
 
 
 def _read_json(subject, name):

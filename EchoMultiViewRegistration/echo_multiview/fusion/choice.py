@@ -12,6 +12,7 @@ from ..core.assignment import Placed, assign_results
 from ..core.clip import Clip
 from ..core.errors import InputError
 from ..core.grid import MovingToFixed
+from ..core.kinds import DESCRIPTIONS
 from ..core.limits import MOST_FRAMES
 from ..core.mapping import ViewMapping
 from ..core.result import Result
@@ -51,6 +52,10 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
     for clip, placed in zip(views[1:], assigned, strict=True):
         if isinstance(placed, Result):
             timing = placed.fixed_timing
+            if placed.moving_kind != placed.fixed_kind:
+                left_out.append(clip.name)
+                notes.append(_other_kind_note(placed))
+                continue
             if not (placed.reliable or include_doubtful):
                 left_out.append(clip.name)
                 continue
@@ -67,6 +72,13 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
         MovingToFixed(np.eye(4)), np.eye(len(fixed.frames)), drift, drift, fixed_rhythm=rhythm, moving_rhythm=rhythm
     )
     return Choice(clips, [own, *map(_between_frames, mappings)], rhythm, tuple(left_out), tuple(notes))
+
+
+def _other_kind_note(result: Result) -> str:
+    return (
+        f"'{result.name}' is left out: it is {DESCRIPTIONS[result.moving_kind]}, "
+        f"and '{result.fixed_view.name}' is {DESCRIPTIONS[result.fixed_kind]}."
+    )
 
 
 def _between_frames(mapping: ViewMapping) -> ViewMapping:

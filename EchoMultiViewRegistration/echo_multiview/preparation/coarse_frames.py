@@ -12,6 +12,7 @@ from ..core.grid import Floats, Grid, Matrix
 from ..numerics.devices import batch_size
 from ..numerics.filters import block_sums
 from ..numerics.tensors import to_tensor
+from .bright_blood import with_dark_blood
 from .damaged_frames import stand_ins
 from .field_of_view import FieldOfView
 from .sector import find_sector
@@ -23,7 +24,7 @@ _SAMPLES_ACROSS_A_VOXEL, _MOST_SAMPLES_ACROSS_A_VOXEL = 2, 3  # speckle is hardl
 
 @dataclass(frozen=True, eq=False)
 class CoarseFrames:
-    values: Tensor  # [t, k, j, i], zero in the padding; a neighbour stands in for a damaged frame
+    values: Tensor  # [t, k, j, i], blood dark and padding zero; a neighbour stands in for a damaged frame
     inside: Tensor  # the voxels that lie wholly in the sector
     grid: Grid
 
@@ -47,6 +48,8 @@ def reduce_clip(statistics: ClipStatistics, scale: float, device: torch.device) 
     sector = find_sector(has_echo)
     inside = block_sums(sector.view(torch.uint8), block) == int(block.prod())
     coarse_grid = grid.part(skip * (block - 1) / 2, skip * block, tuple(inside.shape))
+    if statistics.has_bright_blood and inside.any():
+        sums = with_dark_blood(sums, inside, coarse_grid.spacing / scale, statistics.kind)
     return CoarseFrames(sums, inside, coarse_grid), FieldOfView(sector, grid.part(0, skip, tuple(sector.shape)))
 
 

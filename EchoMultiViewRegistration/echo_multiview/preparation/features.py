@@ -17,6 +17,8 @@ _CONTRAST_SIGMA = 12.0
 _COARSE_SIGMA = 4.5
 # The mean image helps to find the heart, but it depends on the beam's angle and so misplaces walls.
 _MEAN_WEIGHT_COARSE, _MEAN_WEIGHT_FINE = 0.7, 0.25
+_SOFTENING_SIGMA = 2.0
+_SOFT_MEAN_WEIGHT_COARSE, _SOFT_MEAN_WEIGHT_FINE = 0.9, 0.5
 _TELLING_ENERGY = 0.6  # of the sector's mean
 _LEAST_SECTOR_UNDER_A_BLUR = 0.05
 _GOLDEN_STEP, _GOLDEN_RANGE = 40503, 65536  # their ratio is the golden one, which scatters consecutive numbers
@@ -42,11 +44,17 @@ class FeatureLevel:
 
 
 class Features:
-    """From ``volumes``: the mean image (or one frame), then any components of the voxels' time curves."""
+    """From ``volumes``: the mean image (or one frame), then any components of the voxels' time curves.
 
-    def __init__(self, volumes: Tensor, inside: Tensor, grid: Grid) -> None:
-        self._grid, self._inside = grid, inside
+    Clips of different kinds share only the outline of the blood, so theirs are ``soft``: blurred, and with more of
+    the mean image.
+    """
+
+    def __init__(self, volumes: Tensor, inside: Tensor, grid: Grid, soft: bool = False) -> None:
+        self._grid, self._inside, self._is_soft = grid, inside, soft
         self._sector = sector = inside.float()
+        if soft:
+            volumes = blur_inside(volumes, sector, _SOFTENING_SIGMA / grid.spacing)
         detail = (volumes - blur_inside(volumes, sector, BACKGROUND_SIGMA / grid.spacing)) * sector
         energy = torch.stack([detail[0].square(), detail[1:].square().sum(0)])  # of the image, and of the motion
         usual = energy.sum((1, 2, 3), keepdim=True) / sector.sum()
@@ -57,12 +65,13 @@ class Features:
         self._detail = detail
 
     @classmethod
-    def of_mixes(cls, frames: CoarseFrames, weights: Floats) -> Features:
-        return cls(frames.mix(weights), frames.inside, frames.grid)
+    def of_mixes(cls, frames: CoarseFrames, weights: Floats, soft: bool) -> Features:
+        return cls(frames.mix(weights), frames.inside, frames.grid, soft)
 
     @cached_property
     def fine(self) -> FeatureLevel:
-        return FeatureLevel(_weighted(self._detail, _MEAN_WEIGHT_FINE), erode(self._inside).float(), self._grid)
+        mean_weight = _SOFT_MEAN_WEIGHT_FINE if self._is_soft else _MEAN_WEIGHT_FINE
+        return FeatureLevel(_weighted(self._detail, mean_weight), erode(self._inside).float(), self._grid)
 
     @cached_property
     def coarse(self) -> FeatureLevel:
@@ -71,7 +80,8 @@ class Features:
         features = blur(self._detail, sigma, step=2) / share_inside
         sector = self._sector[::2, ::2, ::2]
         grid = self._grid.part(0, 2, tuple(sector.shape))
-        return FeatureLevel(_weighted(features, _MEAN_WEIGHT_COARSE), sector, grid)
+        mean_weight = _SOFT_MEAN_WEIGHT_COARSE if self._is_soft else _MEAN_WEIGHT_COARSE
+        return FeatureLevel(_weighted(features, mean_weight), sector, grid)
 
 
 class FeatureStore:
@@ -79,12 +89,12 @@ class FeatureStore:
 
     def __init__(self, frames: CoarseFrames) -> None:
         self._frames = frames
-        self._made: dict[bytes, Features] = {}
+        self._made: dict[tuple[bytes, bool], Features] = {}
 
-    def of_mixes(self, weights: Floats) -> Features:
-        key = weights.tobytes()
+    def of_mixes(self, weights: Floats, soft: bool) -> Features:
+        key = weights.tobytes(), soft
         if key not in self._made:
-            self._made[key] = Features.of_mixes(self._frames, weights)
+            self._made[key] = Features.of_mixes(self._frames, weights, soft)
         return self._made[key]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.grid import Floats, Grid
+from .kind import THICKEST_ECHO_SLICE
 from .sector import Voxels, enclosed, grown, without_specks
 
 # Shares of the clip's contrast.
@@ -29,7 +30,6 @@ _MAD_TO_DEVIATION = 1.4826
 _LEAST_FALSE_SECTOR = 0.01  # of the box
 _FEWEST_STRAYS = 0.0005  # of the box; fewer enclose next to nothing
 _LEAST_OPPOSITE_ECHO = 0.1  # of the strong echoes, for the padding to be a middle grey
-_THICKEST_ECHO_SLICE = 3.0  # pixels; thicker ones are MR or CT, whose air and lungs are data
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ def with_constant_padding(
 
     ``samples`` are finite voxels on a coarse lattice, and ``sector`` is theirs if the padding is taken as exact.
     """
-    if not grid.is_planar and grid.spacing.max() > _THICKEST_ECHO_SLICE * grid.spacing.min():
+    if (
+        not grid.is_planar and grid.spacing.max() > THICKEST_ECHO_SLICE * grid.spacing.min()
+    ):  # MR, whose air and lungs are data
         return None
     padding = _measure(_corners(samples), samples)
     if padding is None:

@@ -13,9 +13,11 @@ from torch import Tensor
 
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid
+from ..core.kinds import ECHO, MR
 from ..numerics.tensors import to_tensor
 from .damaged_frames import find_usable_frames, stand_ins
 from .graphics import without_graphics
+from .kind import dark_blood_evidence, guess_kind
 from .padding import with_constant_padding
 from .sector import Voxels, enclosed
 
@@ -38,6 +40,25 @@ class ClipStatistics:
     usable: NDArray[np.bool_]  # by frame; in the next two, a neighbour stands in for a black or corrupt one
     gram: Floats  # inner products of the frames, less their mean
     brightness: Floats  # of the moving tissue, by frame
+    kind: str = ECHO
+    kind_doubt: float = 0.0  # as in KindGuess
+
+    @property
+    def has_bright_blood(self) -> bool:
+        return self.kind != ECHO
+
+    def with_kind(self, kind: str | None) -> ClipStatistics:
+        """As given, or else as guessed."""
+        if kind is not None:
+            return replace(self, kind=kind)
+        evidence = 0.0 if self.is_still else dark_blood_evidence(self.gram, self.brightness)
+        guess = guess_kind(self.clip.grid, float(self.sector.mean()), evidence)
+        return replace(self, kind=guess.kind, kind_doubt=guess.doubt)
+
+    def with_rhythm_of(self, samples: Floats) -> ClipStatistics:
+        """With the rhythm that other samples (frames, n) of the same frames show."""
+        gram, brightness = _rhythm_statistics(samples)
+        return replace(self, gram=gram, brightness=brightness)
 
     @cached_property
     def is_still(self) -> bool:
@@ -81,8 +102,7 @@ def inspect_clip(clip: Clip) -> ClipStatistics:
     usable = find_usable_frames(inside)
     inside = inside[stand_ins(usable)]
     cell = (clip.grid.spacing * steps[::-1])[: 2 if clip.grid.is_planar else 3]
-    motion = (inside - inside[0]) / (np.ptp(inside) or 1)
-    motion -= motion.mean(0)
+    gram, brightness = _rhythm_statistics(inside)
     return ClipStatistics(
         clip=clip,
         padding=padding,
@@ -92,15 +112,23 @@ def inspect_clip(clip: Clip) -> ClipStatistics:
         grid=clip.grid.part(0, steps[::-1], sector.shape),
         size=float((sector.sum() * cell.prod()) ** (1 / len(cell))),
         usable=usable,
-        gram=(motion @ motion.T).astype(np.float64),
-        brightness=(motion @ np.square(motion).mean(0)).astype(np.float64),
+        gram=gram,
+        brightness=brightness,
     )
 
 
 def common_scale(clips: list[ClipStatistics]) -> float:
     """1 for sectors of the usual size; less for a fetal or zoomed study, in proportion."""
-    size = np.exp(np.mean(np.log([statistics.size or 1 for statistics in clips])))
+    sectors = [statistics for statistics in clips if statistics.kind != MR] or clips  # MR shows far more than a heart
+    size = np.exp(np.mean(np.log([statistics.size or 1 for statistics in sectors])))
     return float(size / np.clip(size, *_ADULT_SECTOR_SIZES))
+
+
+def _rhythm_statistics(samples: Floats) -> tuple[Floats, Floats]:
+    """The Gram matrix and the brightness of samples (frames, n)."""
+    motion = (samples - samples[0]) / (np.ptp(samples) or 1)
+    motion -= motion.mean(0)
+    return (motion @ motion.T).astype(np.float64), (motion @ np.square(motion).mean(0)).astype(np.float64)
 
 
 def _sampling_steps(grid: Grid) -> list[int]:

@@ -72,13 +72,14 @@ def prepare_views(
     *,
     masks: Sequence[Mask | None] | None = None,
     timings: Sequence[Timing | None] | None = None,
+    kinds: Sequence[str | None] | None = None,
     device: torch.device = CPU,
     progress: Progress | None = None,
 ) -> list[View]:
-    """All at one scale. ``masks`` and ``timings`` have an entry for each clip."""
-    inspected = [inspect_clip(clip) for clip in clips]
-    scale = common_scale(inspected)
+    """All at one scale. ``masks``, ``timings`` and ``kinds`` have an entry for each clip."""
     nothing = [None] * len(clips)
+    inspected = [inspect_clip(clip).with_kind(kind) for clip, kind in zip(clips, kinds or nothing, strict=True)]
+    scale = common_scale(inspected)
     views = []
     for number, (statistics, mask, timing) in enumerate(
         zip(inspected, masks or nothing, timings or nothing, strict=True)
@@ -97,6 +98,8 @@ def _prepare(
     frames, field_of_view = reduce_clip(statistics, scale, device)
     if int(frames.inside.sum()) < _FEWEST_COARSE_VOXELS:
         raise InputError(f"'{clip.name}' is too thin or too small to align: it covers almost no volume.")
+    if statistics.has_bright_blood and not statistics.is_still:  # in its own voxels, moving fat can outweigh the blood
+        statistics = statistics.with_rhythm_of(to_array(frames.values[:, frames.inside]))
     timing = given_timing or _guess_timing(statistics)
 
     to_world = affine(scale * _right_handed_axes(clip.grid), _heart_centre(statistics, frames, timing))

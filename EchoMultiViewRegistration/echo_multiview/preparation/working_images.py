@@ -50,6 +50,7 @@ def frames_image(
 ) -> WorkingImage:
     """One channel for each row of ``weights``, a mix of the frames, with the clip's brightness scaled to 0..1.
 
+    Bright blood is turned dark, so that any two clips compare.
     Each frame's ``drift`` is taken out, and the sector is what all of them then show.
     """
     skip, grid, sector = _working_grid(view, voxel)
@@ -67,14 +68,15 @@ def frames_image(
         for channel in np.flatnonzero(weights[:, frame]):
             channels[channel].add_(volume, alpha=weights[channel, frame])
     channels.sub_(statistics.darkest).div_(statistics.brightest - statistics.darkest)
-    return WorkingImage(channels, seen_in_all, grid)
+    return WorkingImage(1 - channels if statistics.has_bright_blood else channels, seen_in_all, grid)
 
 
 def sharp_sampler(view: View, frame: int, drift: Floats) -> Sampler:
     """Of one frame on the clip's own voxels, less its drift."""
     statistics, frames = view.statistics, view.statistics.clip.frames
     volume = statistics.without_nan(to_tensor(frames[frame], view.device), frames)
-    return Sampler([volume / (statistics.brightest - statistics.darkest)], view.grid.moved(affine(shift=-drift[frame])))
+    contrast = (statistics.brightest - statistics.darkest) * (-1 if statistics.has_bright_blood else 1)
+    return Sampler([volume / contrast], view.grid.moved(affine(shift=-drift[frame])))
 
 
 def mask_image(view: View, frame: int, drift: Floats) -> WorkingImage:

@@ -25,6 +25,10 @@ class Pair:
     def is_still(self) -> bool:
         return self.fixed.statistics.is_still or self.moving.statistics.is_still
 
+    @property
+    def kinds_differ(self) -> bool:
+        return self.fixed.statistics.kind != self.moving.statistics.kind
+
     def to_local(self, moving_to_fixed: MovingToFixed) -> FixedToMoving:
         return np.linalg.inv(moving_to_fixed @ self.moving.to_world) @ self.fixed.to_world
 
@@ -70,11 +74,13 @@ class TimedPair(Pair):
     def features(self) -> FeaturePair:
         """Of the motion or, if a view shows none, of one frame in each."""
         if self.is_still:
-            fixed_frame, moving_frame = self.still_frames
-            return FeaturePair(self.fixed.features.of_mixes(fixed_frame), self.moving.features.of_mixes(moving_frame))
-        fixed, moving = (
-            view.features.of_mixes(harmonic_weights(view.frame_positions, view.timing)) for view, _ in self.sides
-        )
+            mixes = [*self.still_frames]
+        else:
+            mixes = [harmonic_weights(view.frame_positions, view.timing) for view, _ in self.sides]
+        fixed = self.fixed.features.of_mixes(mixes[0], self.kinds_differ)
+        moving = self.moving.features.of_mixes(mixes[1], self.kinds_differ)
+        if self.is_still:
+            return FeaturePair(fixed, moving)
         fixed_start, moving_start = (view.timing.phase(timing.end_diastole) for view, timing in self.sides)
         return FeaturePair(fixed, moving, float(moving_start - fixed_start))
 

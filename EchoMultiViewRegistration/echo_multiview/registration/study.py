@@ -12,39 +12,29 @@ from ..core.identity import ViewIdentity
 from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import Settings
-from ..core.timing import Timing
-from ..preparation.view import View, prepare_views
+from ..preparation.view import View
 from .dice import dice_before_and_after, unused_mask_notes
 from .inputs import Inputs
+from .locating import locate_views
 from .nonrigid import fit_deformations
 from .pair import Pair
 from .pairing.notes import pairing_notes
 from .pairing.paired_views import PairedViews
-from .placement import Placement, paired_with_fixed, place_views
+from .placement import Placement, paired_with_fixed
 from .refinement import refine_pose
 from .start import Start, choose_start
 from .verdict.judgement import Finding, judge
 
 # Shares of the progress bar.
-_PREPARED, _SEARCHED_BY_AUTO, _SEARCHED_OTHERWISE = 0.1, 0.9, 0.3
+_SEARCHED_BY_AUTO, _SEARCHED_OTHERWISE = 0.9, 0.3
 _RIGID_SHARE_BEFORE_A_SPLINE = 0.3
 
 
 def register_study(inputs: Inputs, settings: Settings, device: torch.device, progress: Progress) -> list[Result]:
-    timings = inputs.timings
-    if not settings.align_time:
-        given = zip(timings, inputs.clips, strict=True)
-        timings = [timing or Timing.one_beat(clip.frame_positions) for timing, clip in given]
-    preparing = progress.part(0, _PREPARED)
-    views = prepare_views(inputs.clips, masks=inputs.masks, timings=timings, device=device, progress=preparing)
-
     is_auto = settings.metric_name() == "motion" and settings.nonrigid == "off"
     searched = _SEARCHED_BY_AUTO if is_auto else _SEARCHED_OTHERWISE
-    hints = [
-        None if start is None else Pair(views[0], view).to_local(start)
-        for start, view in zip(inputs.starts, views, strict=True)
-    ]
-    placements = place_views(views, hints, inputs.landmarks, progress.part(_PREPARED, searched))
+    located = locate_views(inputs, settings.align_time, device, progress.part(0, searched))
+    views, placements = located.views, located.placements
 
     study = _Study(inputs, views, placements, settings)
     for count, number in enumerate(placements):
@@ -100,6 +90,8 @@ class _Study:
             device=pair.fixed.device.type,
             seconds=0.0,
             settings=rigid.settings,
+            fixed_kind=pair.fixed.statistics.kind,
+            moving_kind=pair.moving.statistics.kind,
             fixed_timing=pair.pairing.fixed_timing,
             moving_timing=pair.pairing.moving_timing,
             placed_through=self.views[placement.anchor].name if placement.anchor else None,

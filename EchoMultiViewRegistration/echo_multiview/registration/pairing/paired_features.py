@@ -27,7 +27,9 @@ def features_of_pairs(
     contraction = (fixed.contraction[frames[0]] + moving.contraction[frames[1]]) / 2
     mixes = _components(contraction, fixed.phases[frames[0]] < END_SYSTOLE)
     fixed_features, moving_features = (
-        Features.of_mixes(_steadied(view.frames, rhythm.drift), mixes @ np.eye(view.frame_count)[numbers])
+        Features.of_mixes(
+            _steadied(view.frames, rhythm.drift), mixes @ np.eye(view.frame_count)[numbers], pair.kinds_differ
+        )
         for view, rhythm, numbers in zip((pair.fixed, pair.moving), (fixed, moving), frames, strict=True)
     )
     return FeaturePair(fixed_features, moving_features)
@@ -48,11 +50,14 @@ def _steadied(frames: CoarseFrames, drift: Floats) -> CoarseFrames:
     """With each frame's drift taken out. Where that brings the padding in, the mean of the others stands in."""
     if not drift.any():
         return frames
-    inside = frames.inside.float()
+    sector = frames.inside.float()
     both = [
-        shifted(torch.stack([volume * inside, inside]), frames.grid.in_voxels(shift))
+        shifted(torch.stack([volume * sector, sector]), frames.grid.in_voxels(shift))
         for volume, shift in zip(frames.values, drift, strict=True)
     ]
     values, seen = torch.stack(both, 1)
     mean = values.sum(0) / seen.sum(0).clamp_min(1e-6)
-    return replace(frames, values=values + (1 - seen) * mean, inside=seen.mean(0) > _RARE_MISS)
+    share_seen = seen.mean(0)
+    # A thin slab can drift clear of itself, so at least what is seen most often stays.
+    inside = share_seen >= min(_RARE_MISS, float(share_seen[frames.inside].median()))
+    return replace(frames, values=values + (1 - seen) * mean, inside=inside)

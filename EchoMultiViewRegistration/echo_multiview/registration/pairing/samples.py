@@ -44,6 +44,8 @@ class FrameSampler:
     def slopes(self, shifts: Floats) -> Floats:
         """(frames, 3, points), per millimetre of shift; those of the nearest voxels."""
         per_voxel = to_array(self._sampler.with_slopes(self._stacked_points(shifts))[1]).reshape(3, len(shifts), -1)
+        if self._frames.grid.is_planar:  # what lies beside a slice is another frame
+            per_voxel[2] = 0
         return self._to_voxels.astype(np.float32) @ per_voxel.swapaxes(0, 1)
 
     def detail_at(self, shifts: Floats) -> Floats:

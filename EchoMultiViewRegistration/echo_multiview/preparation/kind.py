@@ -1,0 +1,43 @@
+"""Telling plain echo, whose blood is dark, from contrast echo and cine MR, whose blood is bright."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.grid import Floats, Grid
+from ..core.kinds import CONTRAST, ECHO, MR
+
+THICKEST_ECHO_SLICE = 3.0  # pixels
+_FULL_BOX = 0.9  # share of it with data; no sector has that much
+# Of the evidence for dark blood, which is about 0.5 in a resting heart and less in a fast or failing one.
+_BRIGHT_BELOW, _SURELY_DARK = -0.3, 0.3
+
+
+@dataclass(frozen=True)
+class KindGuess:
+    kind: str
+    doubt: float = 0.0  # above 0, the opposite brightness of blood is worth a try; the more, the sooner
+
+
+def guess_kind(grid: Grid, filled: float, evidence: float) -> KindGuess:
+    """``filled`` is the share of the box that is not padding. ``evidence`` is that for dark blood."""
+    has_thick_slices = not grid.is_planar and grid.spacing.max() > THICKEST_ECHO_SLICE * grid.spacing.min()
+    if has_thick_slices and filled > _FULL_BOX:
+        return KindGuess(MR)
+    if has_thick_slices:  # MR that has been cut, or echo that has been resampled
+        return KindGuess(ECHO if evidence > _SURELY_DARK else MR, 1 - abs(evidence) / 2)
+    if evidence < _BRIGHT_BELOW:
+        return KindGuess(MR if filled > _FULL_BOX else CONTRAST, max(0.1, 1 + evidence))
+    return KindGuess(ECHO, max(0.0, _SURELY_DARK - evidence) / (_SURELY_DARK - _BRIGHT_BELOW))
+
+
+def dark_blood_evidence(gram: Floats, brightness: Floats) -> float:
+    """Systole is the briefer extreme of a beat, and in it muscle takes the place of blood.
+
+    So this is the skewness of the frames' first principal component, times its correlation with their brightness.
+    """
+    curve = np.linalg.eigh(gram)[1][:, -1] * np.sqrt(len(gram))
+    brightening = curve @ brightness / (np.linalg.norm(brightness) * np.sqrt(len(gram)) + 1e-30)
+    return float(np.clip(brightening * np.mean(curve**3), -1, 1))
