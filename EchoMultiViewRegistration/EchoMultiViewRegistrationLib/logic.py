@@ -105,7 +105,7 @@ class RegistrationLogic:
     ) -> Node:
         """Refine one result from its pose as it is now, and judge it anew. The other results stay as they are.
 
-        ``views`` may give its two views' masks, timings and kinds, and landmarks to start from instead.
+        ``views`` may give the views' masks, timings and kinds, and landmarks to start from instead.
         """
         alignment = self._whole_alignment(node)
         given = {SceneClip(each.node).node: each for each in views}

@@ -40,9 +40,15 @@ class Overlay:
 
     @property
     def alignment(self) -> Alignment | None:
+        """None, too, once its node holds a result for other views than those that were coloured."""
         memory = find_memory(self._scene)
         node = None if memory is None else memory.GetNodeReference("alignment")
-        return next((each for each in Alignment.all_in(self._scene) if each.node is node), None)
+        shown = next((each for each in Alignment.all_in(self._scene) if each.node is node), None)
+        if memory is None or shown is None:
+            return None
+        displays = [view.proxy and view.proxy.GetDisplayNode() for view in (shown.fixed, shown.moving)]
+        coloured = [memory.GetNodeReference(f"display{side}") for side in range(2)]
+        return shown if displays == coloured and None not in displays else None
 
     @property
     def is_on(self) -> bool:

@@ -104,7 +104,8 @@ def test_views_beat_together_whatever_their_frame_counts_and_starts(app, logic, 
         browser_of(fixed).SetSelectedItemNumber(frame)
         shown = browser_of(moving).GetSelectedItemNumber()
         contraction, unrolled = study[0].contraction[frame], shown - 4
-        assert study[1].contraction[unrolled] == pytest.approx(contraction, abs=0.12)
+        gaps = abs(study[1].contraction - contraction)
+        assert gaps[unrolled] < gaps.min() + 0.1
         assert not 0.3 < contraction < 0.8 or study[1].emptying[unrolled] == study[0].emptying[frame]
         assert np.array_equal(slicer.util.arrayFromVolume(proxy(moving)), rolled.clip.frames[shown])
     assert (fixed.GetNumberOfDataNodes(), moving.GetNumberOfDataNodes()) == counts

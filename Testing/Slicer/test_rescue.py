@@ -1,6 +1,7 @@
 """From a doubtful result to a fused clip, by handles and by landmarks."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -28,10 +29,12 @@ from scene_tools import (
 from stand_in_boxes import pick
 from stand_ins import let_events_run
 
+import hard_cases
 from echo_multiview import InputError
 from echo_multiview.core.grid import affine, transform_points
 from echo_multiview.simulation.reposing import random_pose
 from EchoMultiViewRegistrationLib.alignment import Alignment
+from EchoMultiViewRegistrationLib.sample import add_view
 
 pytestmark = pytest.mark.usefixtures("quick_engine")
 RELIABLE, DOUBTFUL = ("reliable", "yes"), ("doubtful", "no")
@@ -160,6 +163,14 @@ def test_the_handles_and_the_place_mode_end_with_the_visit_or_the_choice(app, pa
     np.testing.assert_allclose(world(views[2]), earlier)
 
 
+def test_the_overlay_ends_when_its_result_is_rewritten_for_another_fixed_view(logic, panel, views):
+    press(panel, panel.register_button)
+    logic.register(views[2], views[1])
+    let_events_run()
+    assert not panel.overlay.is_on
+    assert {proxy(view).GetDisplayNode().GetColorNodeID() for view in views} == {"vtkMRMLColorTableNodeGrey"}
+
+
 def test_point_lists_are_paired_by_label_under_any_parents_and_stay_on_their_views(app, logic, small_study, views):
     nest(views)
     parents = [put_under(point_list(app.scene, []), random_pose(np.random.default_rng(n), shift=90)) for n in (1, 2)]
@@ -222,6 +233,20 @@ def test_lists_chosen_in_the_panel_are_registers_start(app, panel, small_study, 
     press(panel, panel.register_button)
     assert panel.results.alignments[0].result.landmarks.count == 4
     assert error_of(small_study, views) < 0.01
+
+
+def test_a_view_that_misses_the_fixed_one_is_refined_against_its_neighbour(app, logic, study):
+    fixed, far = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(1))
+    views = []
+    for view, whole in zip((fixed, study[1], far), study, strict=True):
+        views.append(add_view(app.scene, replace(whole, clip=replace(whole.clip, frames=view.clip.frames)))[0])
+    starts = [view.true_pose(study[0]) for view in study[1:]]
+    near_node, far_node = logic.register_views(views, start=starts)
+    near_result = Alignment(near_node).result
+    move_by_hand(far_node, (4, -3, 2))
+    assert logic.refine(far_node).reliable
+    assert error_of(study, views) < 4
+    assert Alignment(near_node).result is near_result
 
 
 def test_refining_starts_where_a_hardened_view_lies(app, logic, small_study, views):

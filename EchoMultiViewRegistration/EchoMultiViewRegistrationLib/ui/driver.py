@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import qt
 
 from ..job import Job
+
+Run = Callable[[Callable[[], Job], Callable[[Any], str]], object]  # starts a job, and has its value put into words
 
 
 class JobDriver:

@@ -12,7 +12,6 @@ import slicer
 import vtk
 
 from echo_multiview.core.errors import Cancelled, InputError
-from echo_multiview.core.settings import FUSION_MODES
 
 from .. import dependencies, sample
 from ..alignment import Alignment
@@ -21,16 +20,15 @@ from ..logic import RegistrationLogic
 from ..mrml import MODULE, Node, Observers, nodes_of
 from ..overlay import Overlay
 from ..parameters import Parameters
-from ..presenting import show_fused
-from ..reports import describe_fused
 from ..scene_clip import SceneClip
 from .driver import JobDriver
+from .fusion_form import FusionForm
 from .rescue_form import RescueForm
 from .results_form import ResultsForm
 from .settings_form import SettingsForm
 from .view_boxes import ViewBoxes
 from .view_form import ViewForm
-from .widgets import Action, button, choice_box, fold, row, text_label
+from .widgets import Action, button, fold, row, text_label
 
 logger = logging.getLogger(MODULE)
 _unused_gpu_note = cache(dependencies.unused_gpu_note)
@@ -80,16 +78,11 @@ class Panel:
         self.cancel_button = button("Cancel", "Stop, and leave the scene as it is.", self._cancel)
         self.status = text_label()
         self.results = ResultsForm(self.logic, self.overlay, self._edit)
-        self.rescue = RescueForm(
-            self.parameters, self.overlay, self._edit, self._refresh_soon, self.results.choose, self._refine
-        )
+        self.rescue = RescueForm(self.results, self.parameters, self._edit, self._refresh_soon, self._run)
+        self.fusion = FusionForm(self.results, self.parameters, self._set, self._run)
+        self.fuse_button = self.fusion.button
         self.results.layout.addLayout(self.rescue.layout)
-        self.fusion_box = choice_box(
-            FUSION_MODES, lambda: self._set("fusion_mode", FUSION_MODES[self.fusion_box.currentIndex])
-        )
-        self.fusion_box.setToolTip("How views are combined. weighted favours, at each place, those that see it best.")
-        self.fuse_button = button("Fuse", "Make one sequence of the fixed view and all applied ones.", self._fuse)
-        self.results.layout.addLayout(row(self.fusion_box, self.fuse_button))
+        self.results.layout.addLayout(self.fusion.layout)
         self.settings = SettingsForm(self.parameters, self._set)
         self.view_form = ViewForm(scene, self.parameters, self._choose, self.refresh)
 
@@ -166,12 +159,12 @@ class Panel:
         parameters.propose_views()
         self.view_boxes.refresh()
         self._watch_sequences()
-        self.fusion_box.setCurrentIndex(FUSION_MODES.index(parameters["fusion_mode"]))
         self.settings.refresh()
         self.view_form.refresh()
         self.overlay.refresh()
         self.results.refresh(parameters.fixed)
         self.rescue.refresh(self.results.chosen_alignment())
+        self.fusion.refresh()
         self._offer_play_controls()
 
         self.install_button.setVisible(not dependencies.has_torch())
@@ -180,7 +173,6 @@ class Panel:
         self.register_button.setEnabled(is_idle and parameters.fixed is not None and bool(parameters.moving))
         self.results_fold.setVisible(bool(self.results.alignments) or self.overlay.is_on)
         self.results_fold.setEnabled(is_idle)
-        self.fuse_button.setEnabled(self.results.has_view_to_fuse)
         self.progress_bar.setVisible(not is_idle)
         self.progress_bar.setMaximum(0 if self._is_installing else 100)  # with no end, it shows only that time passes
         self.cancel_button.setVisible(self.job is not None)
@@ -243,7 +235,6 @@ class Panel:
             starts = [parameters["start"] if view.landmarks is None else "search" for view in views[1:]]
             job = self.logic.register_views(views, start=starts, background=True, **parameters.settings)
             parameters.set_views(parameters.fixed, parameters.moving)  # a proposal is now the user's choice
-            self.rescue.close()
             self.overlay.hide()  # only now, since the job starts from what is on screen, a preview included
             return job
 
@@ -256,46 +247,10 @@ class Panel:
 
         self._run(start, present)
 
-    def _refine(self, alignment: Alignment, from_landmarks: bool) -> None:
-        parameters, fixed, moving = self.parameters, alignment.fixed.node, alignment.moving.node
-
-        def start() -> Job:
-            view = parameters.view_input(moving, fixed if from_landmarks else None)
-            if from_landmarks and view.landmarks is None:
-                raise InputError("Click three or more landmarks in each view first.")
-            views = [parameters.view_input(fixed), view]
-            return self.logic.refine(alignment.node, views=views, background=True, **parameters.settings)
-
-        def present(node: Node) -> str:
-            self.rescue.close()
-            self.results.choose(node)
-            self.overlay.show(Alignment(node), self.overlay.mode)
-            verdict = "reliable, and applied" if Alignment(node).is_accepted else "doubtful, and only shown"
-            return f"Refined from {'the landmarks' if from_landmarks else 'its pose'}: {verdict}."
-
-        self._run(start, present)
-
-    def _fuse(self) -> None:
-        parameters = self.parameters
-
-        def start() -> Job:
-            views = [parameters.fixed, *(each.moving.node for each in self.results.alignments)]
-            masks = [*map(parameters.view_input, views)]
-            self.rescue.close()
-            return self.logic.fuse(parameters.fixed, masks=masks, background=True, **parameters.fusion_options)
-
-        def present(sequence: Node) -> str:
-            self.overlay.hide()
-            fused = SceneClip(sequence)
-            show_fused(fused, slicer.modules.volumerendering.logic())
-            slicer.modules.sequences.showSequenceBrowser(fused.browser)
-            return describe_fused(sequence)
-
-        self._run(start, present)
-
     def _run(self, start: Callable[[], Job], present: Callable[[Any], str]) -> None:
         def begin() -> None:
             self.job = start()
+            self.rescue.close()
             self.status.setText("")
             self.progress_bar.setValue(0)
             JobDriver(self.job, report)

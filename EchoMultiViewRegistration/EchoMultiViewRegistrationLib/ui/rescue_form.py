@@ -7,14 +7,18 @@ from functools import partial
 
 import qt
 
+from echo_multiview.core.errors import InputError
+
 from ..alignment import Alignment
 from ..handles import adjusted, show_handles
+from ..job import Job
 from ..mrml import ROLE, Node, Observers
-from ..overlay import Overlay
 from ..parameters import Parameters
 from ..points import add_point_list, placed_count, start_placing, stop_placing
 from ..presenting import show_alone, show_end_diastole
 from ..scene_clip import SceneClip
+from .driver import Run
+from .results_form import ResultsForm
 from .widgets import Action, button, row, text_label
 
 _FIXED, _MOVING = range(2)
@@ -25,15 +29,14 @@ class RescueForm:
 
     def __init__(
         self,
+        results: ResultsForm,
         parameters: Parameters,
-        overlay: Overlay,
         edit: Callable[[Action], object],
         refresh_soon: Action,
-        choose: Callable[[Node], object],
-        refine: Callable[[Alignment, bool], object],
+        run: Run,
     ) -> None:
-        self._parameters, self._overlay = parameters, overlay
-        self._refresh_soon, self._choose, self._refine = refresh_soon, choose, refine
+        self._results, self._parameters, self._overlay = results, parameters, results.overlay
+        self._refresh_soon = refresh_soon
         self._alignment: Alignment | None = None
         self._marked: tuple[Node, Node] | None = None  # the fixed and the moving view, while their landmarks are open
         self._observers = Observers()
@@ -53,7 +56,9 @@ class RescueForm:
         self.clear_button = button("Clear", "Start these landmarks again.", partial(edit, self._clear))
         self.hint = text_label()
         self.refine_button = button(
-            "Refine from here", "Refine this view alone, from its landmarks or its pose, and judge it anew.", self._go
+            "Refine from here",
+            "Refine this view alone, from its landmarks or its pose, and judge it anew.",
+            partial(run, self._start_refining, self._present),
         )
         self.layout = qt.QVBoxLayout()
         self.layout.addLayout(row(self.adjust_button, self.landmarks_button))
@@ -103,15 +108,30 @@ class RescueForm:
         lists = self._parameters.landmarks(self._alignment.fixed.node, self._alignment.moving.node)
         return any(map(placed_count, lists)) and self._alignment.standing.is_as_found
 
-    def _go(self) -> None:
-        if self._alignment is not None:
-            self._refine(self._alignment, self._uses_landmarks())
+    def _start_refining(self) -> Job:
+        if self._alignment is None:
+            raise InputError("There is no result to refine.")
+        parameters, fixed = self._parameters, self._alignment.fixed.node
+        from_landmarks = self._uses_landmarks()
+        moving = parameters.view_input(self._alignment.moving.node, fixed if from_landmarks else None)
+        if from_landmarks and moving.landmarks is None:
+            raise InputError("Click three or more landmarks in each view first.")
+        others = [each.moving.node for each in self._results.alignments if each.moving.node is not moving.node]
+        views = [moving, *map(parameters.view_input, [fixed, *others])]
+        return self._results.logic.refine(self._alignment.node, views=views, background=True, **parameters.settings)
+
+    def _present(self, node: Node) -> str:
+        alignment = Alignment(node)
+        self._results.choose(node)
+        self._overlay.show(alignment, self._overlay.mode)
+        verdict = "reliable, and applied" if alignment.is_accepted else "doubtful, and only shown"
+        return f"Refined from {'the landmarks' if alignment.result.landmarks else 'its pose'}: {verdict}."
 
     def _toggle_handles(self) -> None:
         alignment = self._alignment
         self.close()
         if alignment is not None and self.adjust_button.isChecked():
-            self._choose(alignment.node)
+            self._results.choose(alignment.node)
             self._overlay.show(alignment, self._overlay.mode)
             show_handles(alignment)
 
@@ -119,7 +139,7 @@ class RescueForm:
         alignment = self._alignment
         self.close()
         if alignment is not None and self.landmarks_button.isChecked():
-            self._choose(alignment.node)
+            self._results.choose(alignment.node)
             self._marked = alignment.fixed.node, alignment.moving.node
             self._place(_FIXED)
 

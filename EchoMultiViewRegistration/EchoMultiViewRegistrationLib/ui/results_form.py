@@ -30,7 +30,7 @@ _WARNING_COLOUR = (200, 100, 0)
 
 class ResultsForm:
     def __init__(self, logic: RegistrationLogic, overlay: Overlay, edit: Callable[[Action], object]) -> None:
-        self._logic, self._overlay, self._edit = logic, overlay, edit
+        self.logic, self.overlay, self._edit = logic, overlay, edit
         self.alignments: list[Alignment] = []
         self.standings: list[tuple[str, Verdict, bool]] = []  # in brief, to tell when they change
         self._chosen: Node | None = None
@@ -65,7 +65,7 @@ class ResultsForm:
 
     def refresh(self, fixed: Node | None) -> None:
         self.alignments = [] if fixed is None else Alignment.leading_to(SceneClip(fixed))
-        overlay, nodes = self._overlay, [each.node for each in self.alignments]
+        overlay, nodes = self.overlay, [each.node for each in self.alignments]
         if (shown := overlay.alignment) is not None and shown.node not in nodes:
             overlay.hide()
         self._chosen = self._chosen if self._chosen in nodes else None
@@ -105,7 +105,7 @@ class ResultsForm:
         applied = [node for node in nodes if Alignment(node).standing.is_applied]
         self._chosen = next((node for node in nodes if node not in applied), None)
         if applied:
-            self._overlay.show(Alignment(applied[0]), self._overlay.mode)
+            self.overlay.show(Alignment(applied[0]), self.overlay.mode)
 
     def _add_row(self, number: int) -> None:
         show = button("", "Lay this view over the fixed one.", partial(self._edit, partial(self._show, number)))
@@ -138,9 +138,9 @@ class ResultsForm:
 
     def _is_applied(self, alignment: Alignment) -> bool:
         """Or would be, but for a look at another pose."""
-        shown = self._overlay.alignment
-        if self._overlay.is_only_a_look and shown is not None and shown.moving.node is alignment.moving.node:
-            return alignment.node is displaced(self._logic.scene)
+        shown = self.overlay.alignment
+        if self.overlay.is_only_a_look and shown is not None and shown.moving.node is alignment.moving.node:
+            return alignment.node is displaced(self.logic.scene)
         return alignment.standing.is_applied
 
     def _fit_table(self) -> None:
@@ -169,23 +169,23 @@ class ResultsForm:
 
     def _show(self, number: int) -> None:
         self._choose(number)
-        self._overlay.show(self.alignments[number], self._overlay.mode)
+        self.overlay.show(self.alignments[number], self.overlay.mode)
 
     def _toggle(self, number: int) -> None:
-        alignment, overlay = self.alignments[number], self._overlay
+        alignment, overlay = self.alignments[number], self.overlay
         self._choose(number)
         overlay.hide_handles()
         was_applied, was_on = self._is_applied(alignment), overlay.is_on
-        (self._logic.restore if was_applied else self._logic.accept)(alignment.node)
+        (self.logic.restore if was_applied else self.logic.accept)(alignment.node)
         if was_on:
             overlay.show(alignment, overlay.mode, before=was_applied)
 
     def _update_overlay(self) -> None:
-        shown, index = self._overlay.alignment or self.chosen_alignment(), self.mode_box.currentIndex
+        shown, index = self.overlay.alignment or self.chosen_alignment(), self.mode_box.currentIndex
         if shown is None or index == 0:
-            self._overlay.hide()
+            self.overlay.hide()
         else:
-            self._overlay.show(shown, MODES[index - 1], self.before_box.isChecked())
+            self.overlay.show(shown, MODES[index - 1], self.before_box.isChecked())
 
     def _plot(self, chart: str) -> None:
         if chosen := self.chosen_alignment():
