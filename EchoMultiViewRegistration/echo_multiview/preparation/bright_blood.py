@@ -15,7 +15,7 @@ from ..numerics.filters import blur_inside
 
 _SPECKLE_SIGMA, _SHADING_SIGMA = 1.5, 20.0  # mm for an adult heart
 _LEAST_CONTRAST = 0.25  # of the mean variance, so that flat regions stay flat
-_THICKEST_OPENED = 6.0  # mm; across thicker slices, an opening would take away whole chambers
+_THICKEST_OPENED = 6.0  # mm
 # Of what the opening takes away. In contrast echo that is valves and pericardium, but also narrow chambers.
 _THIN_LINE_WEIGHTS = {CONTRAST: 0.3, MR: 0.0}
 
@@ -28,9 +28,16 @@ def with_dark_blood(frames: Tensor, inside: Tensor, spacing: Floats, kind: str) 
     variance = detail.square().mean(0)
     nearby = blur_inside(variance, weight, _SHADING_SIGMA / spacing)
     evened = detail / (nearby + _LEAST_CONTRAST * variance[inside].mean() + 1e-20).sqrt()
-    axes = [axis for axis, step in zip((3, 2, 1), spacing, strict=True) if step <= _THICKEST_OPENED]
-    pools = _largest_nearby(-_largest_nearby(-evened, axes), axes)
-    return (_THIN_LINE_WEIGHTS[kind] * (evened - pools) - pools.clamp_min(0)) * weight
+    thin_axes = [axis for axis, step in zip((3, 2, 1), spacing, strict=True) if step <= _THICKEST_OPENED]
+    darkened = _with_dark_pools(evened, thin_axes, kind)
+    if len(thin_axes) < 3:  # across thick slices an opening garbles the motion, but it still clears the mean image
+        darkened += _with_dark_pools(evened, [1, 2, 3], kind).mean(0) - darkened.mean(0)
+    return darkened * weight
+
+
+def _with_dark_pools(frames: Tensor, axes: list[int], kind: str) -> Tensor:
+    pools = _largest_nearby(-_largest_nearby(-frames, axes), axes)
+    return _THIN_LINE_WEIGHTS[kind] * (frames - pools) - pools.clamp_min(0)
 
 
 def _largest_nearby(volumes: Tensor, axes: list[int]) -> Tensor:

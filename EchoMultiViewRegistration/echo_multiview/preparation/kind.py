@@ -10,6 +10,7 @@ from ..core.grid import Floats, Grid
 from ..core.kinds import CONTRAST, ECHO, MR
 
 THICKEST_ECHO_SLICE = 3.0  # pixels
+_SLIGHT_DOUBT = 0.05
 _FULL_BOX = 0.9  # share of it with data; no sector has that much
 # Of the evidence for dark blood, which is about 0.5 in a resting heart and less in a fast or failing one.
 _BRIGHT_BELOW, _SURELY_DARK = -0.3, 0.3
@@ -27,9 +28,9 @@ def guess_kind(grid: Grid, filled: float, evidence: float) -> KindGuess:
     if has_thick_slices and filled > _FULL_BOX:
         return KindGuess(MR)
     if has_thick_slices:  # MR that has been cut, or echo that has been resampled
-        return KindGuess(ECHO if evidence > _SURELY_DARK else MR, 1 - abs(evidence) / 2)
+        return KindGuess(ECHO if evidence > _SURELY_DARK else MR, _SLIGHT_DOUBT)
     if evidence < _BRIGHT_BELOW:
-        return KindGuess(MR if filled > _FULL_BOX else CONTRAST, max(0.1, 1 + evidence))
+        return KindGuess(MR if filled > _FULL_BOX else CONTRAST, max(_SLIGHT_DOUBT, 1 + evidence))
     return KindGuess(ECHO, max(0.0, _SURELY_DARK - evidence) / (_SURELY_DARK - _BRIGHT_BELOW))
 
 
