@@ -6,6 +6,7 @@ import io
 import pstats
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ import clinic_cases
 from echo_multiview import apply, fuse, merge_ventricle, register, write_sequence
 from echo_multiview.cli import main
 from echo_multiview.simulation import WINDOWS, simulate_recording, simulate_study
-from shared_data import DATA, SUBJECTS, subject
+from shared_data import DATA, SUBJECTS, error, subject
 from tracings import cut_off, dice_where_both_see, only_frames, volumes_ml
 
-SEEDS = range(200, 206)
+SEEDS = range(200, 208)
 SHARE_SEEN = 0.7
 
 
@@ -44,22 +45,19 @@ def ventricle():
     cases = {f"Simulated {seed}": simulate_study(["apical", "offaxis1"], seed=seed) for seed in SEEDS}
     if DATA.is_dir():
         cases |= {f"Outside {name}": [subject(name)["apical"], subject(name)["offaxis1"]] for name in SUBJECTS}
-    head("Subject", "Verdict", "Error at end-diastole (%)", "At end-systole (%)", "In ejection fraction (points)")
+    head("Subject", "Verdict", "TRE (mm)", "Volume errors by traced phase (%)", "The same from the true pose")
     for name, whole in cases.items():
         views = [cut_off(view, SHARE_SEEN, side) for view, side in zip(whole, (1, -1), strict=True)]
         clips = [view.clip for view in views]
-        ends = [[int(pick(volumes_ml(view.mask))) for pick in (np.argmax, np.argmin)] for view in whole]
+        ends = [sorted({int(pick(volumes_ml(view.mask))) for pick in (np.argmax, np.argmin)}) for view in whole]
         traced = [only_frames(view.mask, frames) for view, frames in zip(views, ends, strict=True)]
         result = register(*clips)
-        merged = merge_ventricle(clips, traced, fuse(clips, [result], include_doubtful=True))
-        verdict = "reliable" if result.reliable else "doubtful"
-        if merged.ejection_fraction is None:
-            row(name, verdict, "", "", "none given")
-            continue
-        full, empty = volumes_ml(whole[0].mask)[ends[0]].tolist()
-        found = {phase.name: phase.volume_ml for phase in merged.phases}
-        errors = found["end-diastole"] / full - 1, found["end-systole"] / empty - 1
-        row(name, verdict, *(100 * error for error in errors), 100 * (merged.ejection_fraction - 1 + empty / full))
+        cells = []
+        for each in (result, replace(result, moving_to_fixed=views[1].true_pose(views[0]))):
+            merged = merge_ventricle(clips, traced, fuse(clips, [each], include_doubtful=True)).mask
+            errors = volumes_ml(merged) / volumes_ml(only_frames(whole[0].mask, merged.frame_numbers)) - 1
+            cells.append(", ".join(f"{100 * share:+.1f}" for share in errors))
+        row(name, "reliable" if result.reliable else "doubtful", error(*views, result.moving_to_fixed).tre, *cells)
 
 
 def review():

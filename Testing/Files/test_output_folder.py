@@ -21,6 +21,7 @@ from echo_multiview import (
 )
 from echo_multiview.core.grid import affine
 from echo_multiview.core.identity import ViewIdentity
+from echo_multiview.core.landmarks import LandmarkFit
 from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.rhythm import Beat, Rhythm
 from echo_multiview.core.timing import Timing
@@ -79,6 +80,8 @@ def out(result, tmp_path, monkeypatch):
                 fixed_rhythm=rhythm,
                 moving_rhythm=rhythm,
                 uncertainty_mm=2.34,
+                moving_kind="mr" if clip.name == "doubtful" else "echo",
+                landmarks=LandmarkFit(4, 1.23, 2.0),
             )
             for clip in clips[1:]
         ]
@@ -108,6 +111,7 @@ def test_the_verdict_comes_with_its_uncertainty_beats_and_plot(out, capsys):
     assert run("register a.mha b.mha -o out") == 0
     printed = capsys.readouterr().out
     assert "Uncertainty 2.3 mm." in printed
+    assert "4 landmarks fit to 1.2 mm alone, and to 2.0 mm under this pose" in printed
     assert printed.count("1 beat; end-diastole in frame 0; end-systole in frame 2") == 2
     assert contents(out).keys() == ALWAYS_WRITTEN
 
@@ -173,7 +177,9 @@ def test_a_fusion_that_fails_keeps_the_transforms(out, capsys, failure, cause):
 
 def test_one_view_alone_is_no_fusion(out, capsys):
     assert run("register a.mha doubtful.mha -o out --fuse") == 3
-    assert "Nothing was fused" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Nothing was fused" in printed
+    assert "It is cine MR, aligned to plain echo." in printed
     assert record(out)["fusion"]["left_out"] == ["doubtful"]
     assert not list(out.glob("f*"))
 

@@ -25,6 +25,8 @@ def print_study(record: StudyRecord, changes: Changes, folder: Path) -> None:
         print(f"{first.fixed_view.name} (fixed): {wording.beats(first.fixed_rhythm)}")
     for result, files in zip(record.results, record.view_files, strict=True):
         print(f"{result.name}: {wording.verdict(result)}", *result.notes, *_decision(record, result))
+        if circumstances := wording.circumstances(result):
+            print(" ", *circumstances)
         if result.moving_rhythm:
             print(f"  {wording.beats(result.moving_rhythm)}")
         print(f"  {result.overlap:.0%} overlap, {result.seconds:.2f} s on {result.device}; {_see(folder, files)}")
@@ -95,4 +97,4 @@ def _decision(record: StudyRecord, result: Result) -> list[str]:
 
 
 def _see(folder: Path, files: Sequence[str]) -> str:
-    return "see " + " and ".join(str(folder / name) for name in files if name.endswith(".png"))
+    return "see " + " and ".join(str(folder / name) for name in files if name.endswith((".png", ".gif")))

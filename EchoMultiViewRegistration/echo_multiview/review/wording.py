@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.grid import transform_points
+from ..core.kinds import DESCRIPTIONS, ECHO
 from ..core.poses import degrees_between
 from ..core.result import Result
 from ..core.rhythm import Rhythm
@@ -35,6 +36,25 @@ def beats(rhythm: Rhythm) -> str:
         if seen := [str(frame) for frame in frames if frame is not None]:
             parts.append(f"{moment} in {'frame' if len(seen) == 1 else 'frames'} {', '.join(seen)}")
     return "; ".join(parts)
+
+
+def circumstances(result: Result) -> list[str]:
+    """Sentences on the kinds of the two clips, unless both are plain echo, and on any landmarks."""
+    sentences = []
+    if {result.fixed_kind, result.moving_kind} != {ECHO}:
+        sentences.append(f"It is {DESCRIPTIONS[result.moving_kind]}, aligned to {DESCRIPTIONS[result.fixed_kind]}.")
+    if fit := result.landmarks:
+        sentences.append(
+            f"Its {fit.count} landmarks fit to {fit.residual_mm:.1f} mm alone, "
+            f"and to {fit.final_residual_mm:.1f} mm under this pose."
+        )
+    return sentences
+
+
+def what_to_look_for(result: Result) -> str:
+    if (result.fixed_kind == ECHO) == (result.moving_kind == ECHO):
+        return "Where the two agree, their walls move as one."
+    return "Where the two agree, the bright blood of one fills the dark cavity of the other."
 
 
 def correction(result: Result) -> tuple[float, float]:

@@ -36,6 +36,8 @@ _COLUMNS = (
     "beats",
     "field_of_view_gain",
     "decision",
+    "kind",
+    "landmark_residual_mm",
     "end_diastolic_ml",
     "end_systolic_ml",
     "ejection_fraction",
@@ -99,6 +101,8 @@ def _rows(entry: Entry, outcome: Outcome, folder: Path) -> Iterator[dict[str, An
                 "shift_mm": millimetres,
                 "beats": result.moving_rhythm and len(result.moving_rhythm.beats),
                 "decision": record.decision(result),
+                "kind": result.moving_kind,
+                "landmark_residual_mm": result.landmarks and result.landmarks.final_residual_mm,
             }
 
 
