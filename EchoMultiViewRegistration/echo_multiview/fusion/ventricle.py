@@ -107,7 +107,8 @@ def merge_ventricle(
 def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews) -> list[_Tracings]:
     if len(masks) != len(views):
         raise InputError(f"{len(views)} views take {len(views)} masks, or None in their place, not {len(masks)}.")
-    used = [(view, mask) for view, mask in zip(views, masks, strict=True) if view.name not in fused.left_out]
+    fixed, *moving = zip(views, masks, strict=True)
+    used = [fixed, *((view, mask) for view, mask in moving if view.name not in fused.left_out)]
     if tuple(view.name for view, _ in used) != fused.view_names:
         raise InputError(
             f"The fused clip was made of {', '.join(fused.view_names)}; give those views in that order, "

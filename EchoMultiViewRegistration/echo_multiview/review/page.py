@@ -196,7 +196,7 @@ def _facts(facts: Mapping[str, object]) -> Html:
 
 
 def _notes(notes: Iterable[str]) -> Html:
-    return joined(fill("<li>$note", note=without_folders(note)) for note in notes)
+    return joined(fill("<li>$note", note=without_folders(note)) for note in dict.fromkeys(notes))
 
 
 def _timeline(films: Films) -> dict[str, object]:
@@ -211,9 +211,9 @@ def _timeline(films: Films) -> dict[str, object]:
                     names[frame] += f", {moment}"
         contraction = rhythm.contraction[frames]
         known = np.flatnonzero(np.isfinite(contraction))
-        if len(known) > 1:  # drawn as a volume curve is, with systole at the bottom
-            heights = (contraction - contraction[known].min()) / (np.ptp(contraction[known]) or 1)
-            curve = " ".join(f"{step},{_CURVE_HEIGHT * heights[step]:.2f}" for step in known)
+        if len(known) > 1:  # with systole at the top, as in the pairing plot
+            depths = (contraction[known].max() - contraction) / (np.ptp(contraction[known]) or 1)
+            curve = " ".join(f"{step},{_CURVE_HEIGHT * depths[step]:.2f}" for step in known)
     return {
         "frame_names": json.dumps([*names.values()]),
         "last_step": len(frames) - 1,
