@@ -22,6 +22,7 @@ SECTIONS = {
     "papers": "bench_accuracy",
     "same_view": "bench_accuracy",
     "pairing": "bench_pairing",
+    "kinds": "bench_kinds",
     "timing": "bench_accuracy",
     "views": "bench_accuracy",
     "fusion": "bench_fusion",
