@@ -82,6 +82,10 @@ def test_a_drawing_on_a_frame_that_is_nobodys_partner_still_lands(study, result)
     pairing[4, count // 2 - 1] = pairing[0, 0] = 1
     sparse = replace(result, frame_pairing=pairing, moving_rhythm=rhythm)
     assert apply(sparse, only_frames(study[1].mask, [0, count // 2]), onto=study[0].clip).frame_numbers == (0, 4)
+    labels = Clip(
+        study[1].mask.voxels * np.isin(range(count), [0, 3 * count // 4])[:, None, None, None], study[1].mask.grid
+    )
+    assert f"were not used: {3 * count // 4}." in apply(sparse, labels, onto=study[0].clip).notes[1]
     with pytest.raises(InputError, match="No drawing"):
         apply(sparse, only_frames(study[1].mask, [3 * count // 4]), onto=study[0].clip)
 

@@ -21,7 +21,7 @@ from ..preparation.carrying import carry_frames, carry_mask
 from ..preparation.sector import enclosed
 from ..preparation.source import Source
 from ..preparation.statistics import inspect_clip
-from .drawn_frames import for_drawings
+from .drawn_frames import for_drawings, homeless_note
 
 _MOST_EDGES_WITHIN_LABELS = 0.25  # the share of neighbouring labelled voxels that differ
 
@@ -52,6 +52,7 @@ def carried_clip(clip: Clip, mapping: ViewMapping, onto: Clip, frame: int | None
     numbers = _frame_numbers(clip, frame, count, is_labels)
     held = {number: each for number, each in zip(numbers, clip.frames, strict=True) if not is_labels or each.any()}
     if is_labels or len(held) < count:
+        notes += homeless_note(clip.name, mapping, [*held])
         mapping = for_drawings(mapping, [*held])
     if not mapping.frame_pairing.any():
         raise InputError(f"No frame of '{onto.name}' shows the state of the heart that '{clip.name}' does.")

@@ -53,6 +53,15 @@ def landings(mismatch: Floats) -> dict[int, int]:
     return dict(sorted(taken.items()))
 
 
+def homeless_note(name: str, mapping: ViewMapping, drawn: Sequence[int]) -> list[str]:
+    """A sentence, if some of those frames show a state that no fixed frame does."""
+    is_homeless = np.isinf(mismatches(mapping, drawn).min(0))
+    listed = ", ".join(str(frame) for frame in np.compress(is_homeless, drawn))
+    return (
+        [f"These frames of '{name}' show a state that has no partner, and were not used: {listed}."] if listed else []
+    )
+
+
 def paired_with(mapping: ViewMapping, drawn: Sequence[int], drawings: dict[int, int]) -> ViewMapping:
     """The mapping in which only those fixed frames have partners, each among them the drawing in that column."""
     mismatch = mismatches(mapping, drawn)

@@ -21,7 +21,7 @@ from ..numerics.tensors import to_array, to_tensor
 from ..preparation.carrying import carry_mask
 from ..preparation.sector import Voxels, grown
 from ..preparation.source import Source
-from .drawn_frames import landings, mismatches, paired_with
+from .drawn_frames import homeless_note, landings, mismatches, paired_with
 
 _MARGIN = 12.0  # mm around the tracings; it covers the drift and the bend
 _VOTING_SIGMA = 3.0  # mm
@@ -79,7 +79,7 @@ def merge_ventricle(
     tracings = _tracings(views, masks, fused)
     if not tracings or fused.grid.is_planar:
         return None
-    chosen, notes = _choose_drawings(tracings)
+    chosen = _choose_drawings(tracings)
     if not chosen:
         raise InputError("No mask is drawn in a state of the heart that the fused clip shows.")
     box = _box_around(tracings, fused.grid)
@@ -97,6 +97,7 @@ def merge_ventricle(
         millilitres = np.count_nonzero(merged) * grid.voxel_volume / 1000
         phases.append(TracedPhase(frame, float(millilitres), _touches_edge(merged, seen.max(0), grid), names))
         voxels[number][box] = merged
+    notes = [note for each in tracings for note in homeless_note(each.mask.name, each.mapping, each.mask.frame_numbers)]
     notes += [
         f"The tracing of '{name}' leaves out a part that others have, which was kept." for name in sorted(partial)
     ]
@@ -138,8 +139,8 @@ def _box_around(tracings: list[_Tracings], grid: Grid) -> Box:
     return tuple(map(slice, low[::-1].tolist(), high[::-1].tolist()))
 
 
-def _choose_drawings(tracings: list[_Tracings]) -> tuple[dict[int, dict[int, int]], list[str]]:
-    """By fused frame, the drawing that each view gives to it; and notes.
+def _choose_drawings(tracings: list[_Tracings]) -> dict[int, dict[int, int]]:
+    """By fused frame, the drawing that each view gives to it.
 
     Views traced at end-systole may disagree by a frame on when that is. So a frame on which one view's drawing lands
     also takes the others' drawings of that state, and frames that then have the same drawings count once.
@@ -153,12 +154,7 @@ def _choose_drawings(tracings: list[_Tracings]) -> tuple[dict[int, dict[int, int
             is_new = not any(drawings.items() <= others.items() for others in chosen.values())
             if is_new or len(own) == len(mismatch[0]):  # a view traced throughout gives every frame
                 chosen[frame] = drawings
-    notes = [
-        f"The mask of '{each.name}' was not used: the fused clip never shows the state in which it is drawn."
-        for each, own in zip(tracings, landed, strict=True)
-        if not own
-    ]
-    return dict(sorted(chosen.items())), notes
+    return dict(sorted(chosen.items()))
 
 
 def _vote(drawn: Voxels, seen: Voxels, grid: Grid) -> tuple[Voxels, NDArray[np.bool_]]:
