@@ -23,8 +23,8 @@ def test_an_mr_sequence_is_aligned_shown_and_left_out_of_the_fusion(app, panel, 
     fixed, _, mr = (add_view(app.scene, view)[0] for view in (*small_study[:2], cine))
     press(panel, panel.register_button)
     assert [row["Moving kind"] for row in table_rows(app.scene)] == ["echo", "mr"]
-    assert panel.results.table.item(1, 0).text().endswith("(cine MR)")
     panel.results.show_buttons[1].click()
+    assert f"{mr.GetName()}: cine MR;" in panel.results.details.text
     assert displayed_error(small_study[0], cine, fixed, mr) < 6
     panel.logic.accept(panel.results.alignments[1].node)
     panel.settings.editors["fusion_bend"].widget.setChecked(False)

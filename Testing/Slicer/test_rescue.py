@@ -128,7 +128,7 @@ def test_what_the_user_accepts_is_never_called_reliable(app, panel, small_study,
     press(panel, panel.results.accept_buttons[1])
     assert not panel.rescue.adjust_button.isChecked()
     assert (doubtful.verdict, doubtful.reliable) == ("accepted by hand", False)
-    assert panel.results.table.item(1, 1).text() == "accepted by hand"
+    assert panel.results.table.item(1, 1).text() == "accepted\nby hand"
     if is_moved:
         assert len(fuse(app, panel)) == 3
         assert "'Simulated parasternal' was accepted by hand." in panel.status.text

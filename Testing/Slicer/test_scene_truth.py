@@ -135,7 +135,7 @@ def test_a_moved_result_is_unchecked_and_is_fused_only_once_accepted(app, panel,
     node = proxy(views[2]).GetParentTransformNode()
     move_by_hand(node, (30, 0, 0))
     let_events_run()
-    assert panel.results.table.item(1, 1).text() == "moved by hand"
+    assert panel.results.table.item(1, 1).text() == "moved\nby hand"
     assert panel.status.text == ""  # and no longer "Aligned."
     assert (node.reliable, node.GetAttribute("reliable")) == (False, "false")
     assert "30.0 mm from where it was found, so this pose is unchecked" in node.reason

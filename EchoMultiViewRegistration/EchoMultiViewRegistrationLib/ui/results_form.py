@@ -9,8 +9,6 @@ from typing import Any
 import qt
 import slicer
 
-from echo_multiview.core.kinds import DESCRIPTIONS, ECHO
-
 from ..alignment import Alignment
 from ..logic import RegistrationLogic
 from ..look import displaced
@@ -123,10 +121,9 @@ class ResultsForm:
         name = alignment.moving.name
         if alignment.fixed.node is not self.alignments[0].fixed.node:
             name += f" (to {alignment.fixed.name})"
-        if alignment.result.moving_kind != ECHO:
-            name += f" ({DESCRIPTIONS[alignment.result.moving_kind]})"
+        verdict = standing.verdict.value.replace(" by", "\nby")  # which leaves room for the names
         error = "" if standing.uncertainty_mm is None else f"±{standing.uncertainty_mm:.1f} mm"
-        for column, text in ((_VIEW, name), (_VERDICT, standing.verdict.value), (_ERROR, error)):
+        for column, text in ((_VIEW, name), (_VERDICT, verdict), (_ERROR, error)):
             self.table.setItem(number, column, qt.QTableWidgetItem(text))
         if standing.verdict is not Verdict.RELIABLE:
             self.table.item(number, _VERDICT).setForeground(qt.QBrush(qt.QColor(*_WARNING_COLOUR)))
@@ -151,7 +148,8 @@ class ResultsForm:
             table.resizeColumnToContents(column)
         table.resizeRowsToContents()
         # With the heading, and room for a scroll bar in a narrow panel.
-        table.setFixedHeight(round(table.rowHeight(0) * (min(len(rows), _MOST_VISIBLE_ROWS) + 1.5)))
+        heights = [table.rowHeight(number) for number in rows[:_MOST_VISIBLE_ROWS]]
+        table.setFixedHeight(round(sum(heights) + 1.5 * min(heights, default=0)))
 
     def chosen_alignment(self) -> Alignment | None:
         """With none chosen, the first that needs attention."""
