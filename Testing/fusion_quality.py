@@ -6,8 +6,6 @@ from scipy.spatial.transform import Rotation
 
 from echo_multiview import Clip
 from echo_multiview.core.grid import affine, transform_points
-from echo_multiview.core.mapping import ViewMapping, normalise_rows
-from echo_multiview.core.rhythm import Rhythm
 from echo_multiview.numerics.resampling import bounding_box
 from echo_multiview.preparation.carrying import carry_frames, carry_mask
 from echo_multiview.simulation.reposing import cut, heights, repose
@@ -49,11 +47,11 @@ class Ventricle:
 def volume_errors(fused, views):
     """(moving views, frames): each carried cavity's volume over the fixed view's, less 1, where both views see.
 
-    NaN where a view has no partner, or sees less than half of the cavity.
+    NaN where a view has no partner or no drawing, or sees less than half of the cavity.
     """
     fixed = views[0]
-    cavities = fixed.mask.voxels
-    errors = np.full((len(fused.mappings) - 1, len(cavities)), np.nan)
+    cavities = dict(zip(fixed.mask.frame_numbers, fixed.mask.voxels, strict=True))
+    errors = np.full((len(fused.mappings) - 1, len(fixed.clip.frames)), np.nan)
     by_name = {view.clip.name: view for view in views}
     for row, name, mapping in zip(errors, fused.view_names[1:], fused.mappings[1:], strict=True):
         view = by_name[name]
@@ -62,8 +60,7 @@ def volume_errors(fused, views):
         both = np.stack([*seen]) & sector_of(fixed)
         carried = carry_mask(view.mask, mapping, fixed.clip.grid)
         for frame, cavity in zip(carried.frame_numbers, carried.voxels, strict=True):
-            truth = (cavities[frame] & both[frame]).sum()
-            if truth > cavities[frame].sum() / 2:
+            if frame in cavities and (truth := (cavities[frame] & both[frame]).sum()) > cavities[frame].sum() / 2:
                 row[frame] = (cavity & both[frame]).sum() / truth - 1
     return errors
 
@@ -89,27 +86,3 @@ def smallest_jacobian(deformation):
     points = transform_points(grid.index_to_world, np.random.default_rng(0).uniform(0, grid.size - 1, (20000, 3)))
     columns = [(deformation(points + 0.01 * axis) - deformation(points - 0.01 * axis)) / 0.02 for axis in np.eye(3)]
     return np.linalg.det(np.stack(columns, -1)).min()
-
-
-def true_mapping(fixed, moving, tolerance=0.15):
-    """From the truth: the pose, the drift, and for each fixed frame the nearest moving one of each beat.
-
-    A frame whose contraction is further off than ``tolerance`` is no partner.
-    """
-    gaps = abs(np.subtract.outer(fixed.contraction, moving.contraction))
-    gaps[np.not_equal.outer(fixed.emptying, moving.emptying)] += tolerance / 2
-    strokes = np.concatenate([[0], np.cumsum(np.diff(moving.emptying.astype(int)) != 0)])
-    pairing = np.zeros(gaps.shape)
-    for row, frame_gaps in zip(pairing, gaps, strict=True):
-        nearest = [np.where(strokes == stroke, frame_gaps, np.inf).argmin() for stroke in np.unique(strokes)]
-        row[nearest] = frame_gaps[nearest] <= min(tolerance, frame_gaps.min() + tolerance / 3)
-    rhythms = [_true_rhythm(view) for view in (fixed, moving)]
-    drifts = [rhythm.drift for rhythm in rhythms]
-    pose = moving.true_pose(fixed)
-    return ViewMapping(pose, normalise_rows(pairing), *drifts, fixed_rhythm=rhythms[0], moving_rhythm=rhythms[1])
-
-
-def _true_rhythm(view):
-    half = view.contraction.clip(0, 1) / 2
-    drift = np.zeros((len(half), 3)) if view.drift is None else view.drift
-    return Rhythm(np.where(view.emptying, half, 1 - half) % 1, view.contraction, drift, beats=())

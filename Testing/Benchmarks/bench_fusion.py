@@ -59,7 +59,7 @@ def compare(title, studies, through_the_beat):
         jacobian = min((smallest_jacobian(each.bend) for each in fused.mappings if each.bend), default=1.0)
         errors = volume_errors(fused, views)
         errors = errors[:, np.isfinite(errors).any(0)]
-        volumes = (f"{np.nanmax(abs(each)):.1%}" for each in (np.nanmean(errors, 0), errors))
+        volumes = (f"{np.nanmax(abs(each), initial=0):.1%}" for each in (np.nanmean(errors, 0), errors))
         change = f"{sharpness / alone[1] - 1:+.0%}"
         row(name, len(fused.view_names), contrast, best, change, max(fused.bends_mm), jacobian, *volumes)
     head("Over the fixed view", "Outside: contrast-to-noise", "Sharpness", "Own: contrast-to-noise", "Sharpness")

@@ -24,7 +24,8 @@ Box = tuple[slice, ...]
 Volumes = TypeVar("Volumes", Tensor, NDArray[Any])
 
 _VALUES_OF_A_TILES_VOXEL = 8
-_CACHE_SHARE_OF_A_TRANSPOSE = 4
+_TRANSPOSES_TO_A_CACHE = 4
+_CACHES_TO_A_SLAB = 4  # a whole slab may be that large, since only the rectangle around the sector is read
 
 
 def tiles(grid: Grid, device: torch.device) -> list[Box]:
@@ -81,6 +82,8 @@ def box_around(grid: Grid, points: Floats, margin: float = 0.0) -> Box:
 
 def cut(volume: NDArray[Any], box: Box, shift: tuple[int, ...]) -> NDArray[Any]:
     """What lies ``shift`` (i, j, k) whole voxels on from the box; zero beyond the volume."""
+    if not any(shift) and all(side.stop <= length for side, length in zip(box, volume.shape, strict=True)):
+        return volume[box]
     inside, missing = [], []
     for side, step, length in zip(box, shift[::-1], volume.shape, strict=True):
         start = min(max(side.start + step, 0), length)
@@ -158,7 +161,7 @@ class SectorTable:
     def __init__(self, sector: NDArray[np.bool_], read: Callable[[Box], Tensor], channels: int, like: Tensor) -> None:
         """``read`` gives a new tensor ``[c, k, j, i]`` for a box; ``like`` has the table's type and device."""
         depth, height, _ = sector.shape
-        boxes = _slabs_around(sector, batch_size(like.device, sector[0].size * channels // 4))
+        boxes = _slabs_around(sector, batch_size(like.device, sector[0].size * channels // _CACHES_TO_A_SLAB))
         shapes = [sector[box].shape for box in boxes]
         self._table = _empty_table(sum(int(np.prod(shape)) for shape in shapes) or 1, channels + 1, like)
         line_starts = np.zeros((depth, height), np.int32)  # the row that voxel [k, j, 0] has, or would have
@@ -167,7 +170,7 @@ class SectorTable:
             rows = self._table[first : first + slices * lines * width]
             inside = to_tensor(sector[box].view(np.uint8), like.device)
             columns = read(box).mul_(inside).to(like.dtype).flatten(1)
-            for part in even_parts(len(rows), batch_size(like.device, _CACHE_SHARE_OF_A_TRANSPOSE * channels)):
+            for part in even_parts(len(rows), batch_size(like.device, _TRANSPOSES_TO_A_CACHE * channels)):
                 rows[part, :-1] = columns[:, part].T
             rows[:, -1] = inside.flatten()
             line_starts[box[:2]] = first - box[2].start + width * np.arange(slices * lines).reshape(slices, lines)
