@@ -8,9 +8,10 @@ from echo_multiview import InputError, fuse, register, register_views
 from echo_multiview.core.grid import affine
 from echo_multiview.core.settings import FUSION_MODES
 from echo_multiview.preparation.carrying import resample_frames
-from fusion_quality import Ventricle, on_fixed_grid
+from fusion_quality import Ventricle, cut_bent_and_reposed, on_fixed_grid
 from hard_cases import sector_of, with_frames
 from phantom import BLOOD, SECTOR, WALL, X, Y, Z, ball, balls, clip_of, distance, phases, radius, step
+from shared_data import REAL_CLIPS, real_clip
 
 
 @pytest.mark.parametrize("mode", FUSION_MODES)
@@ -31,17 +32,17 @@ def test_constant_sectors_fuse_to_the_fixed_ones_constant_up_to_every_edge(study
     )
 
 
-def test_fusion_extends_the_fixed_grid_keeps_its_timing_and_raises_contrast(study):
+def test_fusion_extends_the_fixed_grid_keeps_its_timing_and_raises_contrast_without_blur(study):
     clips = [view.clip for view in study]
     fused = fuse(clips, register_views(clips))
     assert fused.grid.shares_lattice(clips[0].grid)
     assert (fused.frame_times, fused.frames.dtype) == (clips[0].frame_times, np.uint8)
     assert fused.field_of_view_gain > 1.4
     alone, together = (
-        Ventricle(study[0]).contrast_and_sharpness(frame)[0]
+        Ventricle(study[0]).contrast_and_sharpness(frame)
         for frame in (clips[0].frames[0], on_fixed_grid(fused, clips[0])[0])
     )
-    assert together > 1.1 * alone
+    assert (together / alone > [1.1, 0.9]).all()
 
 
 @pytest.mark.parametrize("smooth", ["nearest", "smooth"])
@@ -149,3 +150,13 @@ def test_a_hazy_fixed_view_does_not_wash_out_the_grey_scale():
         frame = fuse(views, [np.eye(4)], bend=False).frames[0]
         assert frame[cavity].mean() == pytest.approx(BLOOD, abs=5)
         assert frame[wall].mean() == pytest.approx(clear.frames[0][wall].mean(), rel=0.12)
+
+
+@pytest.mark.shared
+def test_a_real_clip_that_was_cut_bent_and_moved_is_put_together_again():
+    clip = real_clip(REAL_CLIPS[0])
+    first, second, _ = cut_bent_and_reposed(clip, seed=1)
+    fused = on_fixed_grid(fuse([first, second], [register(first, second)]), first)
+    seen = fused.any(0) & clip.frames.any(0)
+    assert seen.sum() > 0.9 * clip.frames.any(0).sum()
+    assert np.corrcoef(fused[:, seen].ravel(), clip.frames[:, seen].ravel())[0, 1] > 0.98
