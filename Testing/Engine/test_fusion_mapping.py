@@ -151,13 +151,20 @@ def test_a_far_better_view_hands_over_gradually():
     assert abs(np.diff(kept)).max() < 0.5
 
 
-def test_a_state_between_two_recorded_ones_is_filled_in_but_not_one_beyond_them(fixed):
-    rhythm = Rhythm(phases(8), np.sin(np.pi * phases(8)) ** 2, np.zeros((8, 3)), ())
-    recorded = [0, 1, 3, 5, 6, 7]
-    mapping = replace(ViewMapping.steady(IN_PLACE, np.eye(8)[:, recorded]), fixed_rhythm=rhythm)
-    pairing = fuse([fixed, Clip(fixed.frames[recorded], GRID)], [mapping], bend=False).mappings[1].frame_pairing
+def test_a_state_between_two_recorded_ones_is_filled_in_and_no_other(fixed):
+    def filled(recorded, partners):
+        rhythms = [
+            Rhythm(at, np.sin(np.pi * at) ** 2, np.zeros((len(at), 3)), ()) for at in (phases(8), phases(8)[recorded])
+        ]
+        pairing = np.equal.outer(partners, range(len(recorded))) * 1.0
+        mapping = replace(ViewMapping.steady(IN_PLACE, pairing), fixed_rhythm=rhythms[0], moving_rhythm=rhythms[1])
+        return fuse([fixed, Clip(fixed.frames[recorded], GRID)], [mapping], bend=False).mappings[1].frame_pairing
+
+    pairing = filled([0, 1, 3, 5, 6, 7], partners=[0, 1, -1, 2, -1, 3, 4, 5])
     assert pairing[2] == pytest.approx([0, 0.5, 0.5, 0, 0, 0])
     assert not pairing[4].any()  # end-systole
+    # From the partner before the gap to the one after, this clip goes through end-diastole.
+    assert not filled([1, 4, 7, 0, 6], partners=[3, 0, -1, -1, 1, -1, 4, 2])[5].any()
 
 
 def test_a_view_with_no_partner_at_all_is_left_out_with_a_note(fixed):

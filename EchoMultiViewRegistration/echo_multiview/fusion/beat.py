@@ -15,6 +15,7 @@ from ..core.rhythm import Rhythm
 
 _FADE = 0.15  # of a beat
 _SAME_STATE = 0.08  # in contraction, between two beats at one phase
+_DETOUR = 0.2  # in contraction, beyond that at both ends of a step; more is on the way to another beat
 _LONGEST_BRIDGE = 2  # fixed frames without a partner
 _LONGEST_STEP = 3.0  # of a moving clip from one fixed frame to the next, over its usual one
 _LONGEST_STEP_TO_LOOP = 2.0  # from the last frame to the first, over the longest step within the clip
@@ -128,7 +129,7 @@ class _BeatClock:
 def _bridged(mapping: ViewMapping) -> ViewMapping:
     """With a frame or two filled in where the heart only passes from one recorded state to the next."""
     paired = mapping.frame_pairing.sum(1) > 0
-    if mapping.fixed_rhythm is None or paired.all():
+    if mapping.fixed_rhythm is None or mapping.moving_rhythm is None or paired.all():
         return mapping
     contraction, count = mapping.fixed_rhythm.contraction, len(paired)
     pairing = mapping.frame_pairing.copy()
@@ -138,7 +139,9 @@ def _bridged(mapping: ViewMapping) -> ViewMapping:
         if second - first <= _LONGEST_BRIDGE + 1 and abs(change) > _SAME_STATE:
             fraction = (contraction[frame] - contraction[first % count]) / change
             if 0 < fraction < 1:
-                pairing[frame] = _row_between(mapping, first, second, fraction)
+                for beat in _beats_between(mapping, first, second, fraction):
+                    if abs(_contraction(mapping.moving_rhythm, beat) - contraction[frame]) <= _SAME_STATE:
+                        pairing[frame] += beat
     return replace(mapping, frame_pairing=normalise_rows(pairing))
 
 
@@ -147,8 +150,8 @@ def _row_at(mapping: ViewMapping, time: float, usable: NDArray[np.bool_]) -> Flo
     time = round(time, 4)
     first, second = _known_around(usable, time)
     fraction = (time - first) / (second - first)
-    if fraction and (row := _row_between(mapping, first, second, fraction)).any():
-        return row
+    if fraction and (beats := _beats_between(mapping, first, second, fraction)):
+        return np.sum(beats, axis=0)
     return mapping.frame_pairing[(first if fraction <= 0.5 else second) % len(usable)]
 
 
@@ -158,19 +161,31 @@ def _known_around(known: NDArray[Any], time: float) -> tuple[int, int]:
     return int(frames[frames <= time][-1]), int(frames[frames > time][0])
 
 
-def _row_between(mapping: ViewMapping, first: int, second: int, fraction: float) -> Floats:
-    """Each beat of the moving clip that both fixed frames are paired with runs on through its own frames."""
+def _beats_between(mapping: ViewMapping, first: int, second: int, fraction: float) -> list[Floats]:
+    """Weights on the moving frames, for each beat that runs straight from one fixed frame's partner to the other's."""
     fixed_count, count = mapping.frame_pairing.shape
     before, after = (mapping.moments(frame % fixed_count) for frame in (first, second))
     ends = np.array([moment.frame + moment.fraction for moment in after])
-    row = np.zeros(count)
+    beats = []
     for moment in before:
         start = moment.frame + moment.fraction
         step = ((ends - start + 0.5) % count - 0.5).min(initial=np.inf)  # a small step back is the pairing's noise
         usual_step = (second - first) * count / fixed_count / len(before)
-        if step <= max(2, _LONGEST_STEP * usual_step):
-            row += moment.weight * _around(start + fraction * step, count)
-    return row
+        if step > max(2, _LONGEST_STEP * usual_step):
+            continue
+        rows = [_around(start + part * step, count) for part in (0, fraction, 1)]
+        if mapping.moving_rhythm is not None:
+            at_start, between, at_end = (_contraction(mapping.moving_rhythm, row) for row in rows)
+            if not min(at_start, at_end) - _DETOUR <= between <= max(at_start, at_end) + _DETOUR:
+                continue
+        beats.append(moment.weight * rows[1])
+    return beats
+
+
+def _contraction(rhythm: Rhythm, weights: Floats) -> float:
+    """NaN if a black or corrupt frame has any weight."""
+    used = weights > 0
+    return float(np.average(rhythm.contraction[used], weights=weights[used]))
 
 
 def _around(time: float, count: int) -> Floats:
