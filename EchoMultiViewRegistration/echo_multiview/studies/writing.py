@@ -97,17 +97,25 @@ class StudyWriter:
                 progress.part(0, 1, f"Writing {result.name}")()
                 view_files.append(self._write_view(number, drafts, kept))
             record = replace(self._record, view_files=view_files, fusion=self._nothing_fused())
-            write_record(replace(record, faults=[_UNFINISHED]), drafts)
-
-        with folder.replacing(keep=record.files) as drafts:
-            films, fused = Films(self._scene), None
-            if request.resample:
-                record = self._with_resampled(record, drafts)
-            if request.fuse and self._used:
-                record, fused = self._with_fusion(record, films, drafts, progress)
-            record = self._with_page(record, films, fused, drafts)
-            write_record(record, drafts)
+            if large_files:
+                write_record(replace(record, faults=[_UNFINISHED]), drafts)
+            else:
+                record = self._finished(record, drafts, progress)
+        if large_files:
+            with folder.replacing(keep=record.files) as drafts:
+                record = self._finished(record, drafts, progress)
         return Finished(record, folder.changes)
+
+    def _finished(self, record: StudyRecord, drafts: Drafts, progress: Progress) -> StudyRecord:
+        """Writes the large clips, the page, and the record that lists them."""
+        films, fused = Films(self._scene), None
+        if self._request.resample:
+            record = self._with_resampled(record, drafts)
+        if self._request.fuse and self._used:
+            record, fused = self._with_fusion(record, films, drafts, progress)
+        record = self._with_page(record, films, fused, drafts)
+        write_record(record, drafts)
+        return record
 
     def _remove_writing(self) -> list[str]:
         """From the clips to be fused or resampled, which would carry it into other views' sectors. Returns notes."""
