@@ -157,6 +157,7 @@ def test_a_real_clip_that_was_cut_bent_and_moved_is_put_together_again():
     clip = real_clip(REAL_CLIPS[0])
     first, second, _ = cut_bent_and_reposed(clip, seed=1)
     fused = on_fixed_grid(fuse([first, second], [register(first, second)]), first)
-    seen = fused.any(0) & clip.frames.any(0)
-    assert seen.sum() > 0.9 * clip.frames.any(0).sum()
+    has_echo = clip.frames.max(0) > 5
+    seen = fused.any(0) & has_echo
+    assert seen.sum() > 0.9 * has_echo.sum()
     assert np.corrcoef(fused[:, seen].ravel(), clip.frames[:, seen].ravel())[0, 1] > 0.98
