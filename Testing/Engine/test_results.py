@@ -120,7 +120,9 @@ def test_a_result_of_format_1_loads_whole_and_fuses_at_the_right_phase():
 
     released = read_sequence(folder / "fused.seq.nrrd").frames.astype(float)
     ours, out_of_phase = (fuse(views, [placed], bend=False).frames for placed in (result, result.moving_to_fixed))
-    assert np.abs(ours - released).mean() < np.abs(out_of_phase - released).mean() / 1.5
+    # The views are weighed differently now, so compare only what changes through the beat.
+    error, error_out_of_phase = ((frames - released).std(0).mean() for frames in (ours, out_of_phase))
+    assert error < error_out_of_phase / 1.5
     with pytest.raises(InputError, match="by its name, which is all that format 1 stored"):
         fuse([views[0], replace(views[1], name="other")], [result])
 
