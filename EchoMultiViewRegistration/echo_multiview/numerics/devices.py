@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 
+from .busy_machine import sharing_the_cores
 from .tensors import CPU
 
 Outcome = TypeVar("Outcome")
@@ -30,7 +31,8 @@ def run_on_device(choice: str, job: Callable[[torch.device], Outcome]) -> tuple[
             notes = (f"The GPU failed ({cause}), so the job ran on the CPU.",)
     elif choice == "cuda":
         notes = ("PyTorch finds no CUDA device, so the job ran on the CPU.",)
-    return job(CPU), notes
+    with sharing_the_cores():
+        return job(CPU), notes
 
 
 def batch_size(device: torch.device, values_each: int) -> int:
