@@ -16,7 +16,7 @@ from running import doubt_the_second_moving_view, run, run_batches_in_this_proce
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from echo_multiview import Clip, Grid, read_sequence, write_sequence
+from echo_multiview import Clip, Grid, fuse, read_sequence, write_sequence
 from echo_multiview.core.grid import affine
 from echo_multiview.core.planes import probe_planes
 from echo_multiview.files.record import read_record
@@ -229,10 +229,18 @@ def with_writing(clip, slices):
 def test_writing_outside_the_sector_is_never_cut(study, frames):
     clip, written = with_writing(Clip(study[0].clip.frames[frames], study[0].clip.grid), slice(20))
     shown = Shown(clip)
-    assert shown.has_writing
     assert not shown.sector[written].any()
     assert shown.sector[study[0].clip.frames.any(0)].mean() > 0.99
-    assert not Shown(study[0].clip).has_writing
+
+
+def test_writing_is_left_out_of_a_fusion_in_python(study):
+    clip, written = with_writing(study[0].clip, slice(20))
+    fused = fuse([clip, study[0].clip], [np.eye(4)], bend=False)
+    assert fused.grid.shape == clip.grid.shape
+    assert not fused.frames[:, written].any()
+    assert fused.notes == (f"The writing outside the sector of '{clip.name}' is left out.",)
+    assert clip.frames[:, written].all()
+    assert fuse([study[0].clip] * 2, [np.eye(4)], bend=False).notes == ()
 
 
 def test_writing_reaches_neither_the_fused_clip_nor_a_picture(study, tmp_path, monkeypatch):

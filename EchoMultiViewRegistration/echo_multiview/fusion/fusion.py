@@ -144,7 +144,9 @@ class Fusion:
         extended = extended_grid(sources, choice.mappings)
         wanted = extended if voxel_size is None else with_voxels(extended, voxel_size)
         self.grid, size_notes = fitting_grid(wanted, self.frame_count, sources)
-        self.notes = (*choice.notes, *frames.notes, *size_notes)
+        written = [name for name, source in zip(self.view_names, sources, strict=True) if source.had_writing]
+        writing_notes = (f"The writing outside the sector of '{name}' is left out." for name in written)
+        self.notes = (*choice.notes, *writing_notes, *frames.notes, *size_notes)
 
         mappings = frames.mappings
         pairs = self._summaries(mappings, Mixes.over(frames.usable, self._thinned[0], mappings[0]))

@@ -37,7 +37,7 @@ def unused_mask_notes(pair: PairedViews) -> tuple[str, ...]:
     masks = bool(pair.fixed.drawings.frames) + bool(pair.moving.drawings.frames)
     if masks == 2 and not pair.drawn_pairs:
         return ("The masks are drawn at different phases of the beat, so they were neither aligned nor scored.",)
-    return ("Only one of the two views has a mask, so it was not used.",) if masks == 1 else ()
+    return ("Only one of the two views has a mask, so there is no Dice score.",) if masks == 1 else ()
 
 
 def dice(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid, Matrix, transform_points
 from ..core.planes import Plane
+from ..preparation.scanned import scanned_region
 from ..preparation.sector import Voxels
 from ..preparation.statistics import inspect_clip
-from .scanned import scanned_region
 
 Tiles = NDArray[np.uint8]
 """Grey pictures ``[plane, row, column]``, black wherever nothing was scanned."""
@@ -37,7 +37,7 @@ class Shown:
         statistics = inspect_clip(clip)
         self.clip = statistics.clip
         self.padding = statistics.padding
-        self.sector, self.has_writing = scanned_region(statistics)
+        self.sector, _ = scanned_region(statistics)
         steps = [max(1, length // _THINNED_LENGTH) for length in clip.grid.shape]
         thinned = tuple(slice(None, None, step) for step in steps)
         inside = self.sector[thinned]
@@ -48,11 +48,6 @@ class Shown:
         black, bright, white = np.percentile(values, _WINDOW) if len(values) else (0, 1, 1)
         self.black = float(black)
         self.span = float(min(white - black, _WIDEST_SPAN * (bright - black)) or white - black or 1)  # up to white
-
-    def without_writing(self) -> Clip:
-        return replace(
-            self.clip, frames=np.where(self.sector, self.clip.frames, self.clip.frames.dtype.type(self.padding))
-        )
 
     def holds(self, point: Floats) -> bool:
         """Whether the point lies in the sector."""

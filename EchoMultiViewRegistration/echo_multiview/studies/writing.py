@@ -14,7 +14,6 @@ import torch
 from ..core.clip import Clip, Mask
 from ..core.deformation import Deformation
 from ..core.errors import InputError
-from ..core.identity import ViewIdentity
 from ..core.progress import Progress
 from ..core.result import Result
 from ..files.messages import without_folders
@@ -77,7 +76,6 @@ class StudyWriter:
             number: clip for number, clip in enumerate(clips[1:]) if clip and self._is_wanted(results[number])
         }
         self._scene = Scene(clips, results, masks, [number in self._used for number in range(len(results))])
-        self._notes = self._remove_writing()
         self._pairing_plots = {result.name: as_png(plot) for result in results if (plot := draw_pairing(result))}
 
     def write(self, folder: OutputFolder, progress: Progress, kept: Collection[str] = ()) -> Finished:
@@ -116,20 +114,6 @@ class StudyWriter:
         record = self._with_page(record, films, fused, drafts)
         write_record(record, drafts)
         return record
-
-    def _remove_writing(self) -> list[str]:
-        """From the clips to be fused or resampled, which would carry it into other views' sectors. Returns notes."""
-        if not (self._request.fuse or self._request.resample):
-            return []
-        cleaned = []
-        if self._scene.fixed.has_writing:
-            self._fixed = self._scene.fixed.without_writing()
-            cleaned.append(self._fixed.name)
-        for number, view in enumerate(self._scene.moving):
-            if view and number in self._used and view.shown.has_writing:
-                self._used[number] = view.shown.without_writing()
-                cleaned.append(view.result.name)
-        return [f"The writing outside the sector of '{name}' is left out." for name in cleaned]
 
     def _is_wanted(self, result: Result) -> bool:
         if decision := self._record.decision(result):
@@ -186,11 +170,7 @@ class StudyWriter:
         self, record: StudyRecord, films: Films, drafts: Drafts, progress: Progress
     ) -> tuple[StudyRecord, FusedFilm | None]:
         clips = [self._fixed, *self._used.values()]
-        identities = [*map(ViewIdentity.of, clips)]  # which change if writing is removed
-        results = [
-            replace(record.results[number], fixed_view=identities[0], moving_view=identity)
-            for number, identity in zip(self._used, identities[1:], strict=True)
-        ]
+        results = [record.results[number] for number in self._used]
 
         def job(device: torch.device) -> tuple[FusionRecord, FusedFilm | None]:
             inputs = clips, self._used_masks, results
@@ -200,7 +180,7 @@ class StudyWriter:
             (fusion, film), notes = run_on_device(self._request.settings.device, job)
         except (InputError, MemoryError, RuntimeError) as error:
             return replace(record, faults=[*record.faults, f"The views were not fused. {_cause(error)}"]), None
-        return replace(record, fusion=replace(fusion, notes=[*notes, *self._notes, *fusion.notes])), film
+        return replace(record, fusion=replace(fusion, notes=[*notes, *fusion.notes])), film
 
     def _with_page(self, record: StudyRecord, films: Films, fused: FusedFilm | None, drafts: Drafts) -> StudyRecord:
         page = review_page(self._request.name, record, films, fused.in_step() if fused else None, self._pairing_plots)

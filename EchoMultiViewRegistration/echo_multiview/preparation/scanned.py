@@ -1,11 +1,11 @@
-"""The part of a clip that a picture may show: what was scanned, and none of the text around it."""
+"""The part of a clip that an output may show: what was scanned, and none of the text around it."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..preparation.sector import Voxels, enclosed, grown, without_specks
-from ..preparation.statistics import ClipStatistics
+from .sector import Voxels, enclosed, grown, without_specks
+from .statistics import ClipStatistics
 
 _FRAMES_COMPARED = 3
 _LEAST_MOVING_SHARE = 0.5  # of the echoes; with less, the clip is still, or is a rendering without noise
