@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .fusion.ventricle import merge_ventricle
     from .registration.register import register, register_views
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that opening the panel or asking for --help does not wait for torch.
 _HOMES = {

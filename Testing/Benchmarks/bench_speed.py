@@ -61,6 +61,22 @@ def speed():
             )
 
 
+def busy():
+    head("Clinical pair", "Idle (s)", "Beside a busy process on each core", "Times as long", "Same pose")
+    clips = [view.clip for view in clinical_pair()]
+    for method in ("auto", "pca", "particle-filter"):
+        work = partial(register, *clips, method=method, device="cpu")
+        idle, alone = warm_median(work, 5)
+        others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(psutil.cpu_count())]
+        try:
+            crowded, beside = warm_median(work, 5)
+        finally:
+            for other in others:
+                other.kill()
+                other.wait()
+        row(method, idle, crowded, crowded / idle, np.array_equal(alone.moving_to_fixed, beside.moving_to_fixed))
+
+
 def write_pair(views, folder):
     return [
         write_4d(view.clip.frames, view.clip.grid, Path(folder, f"{view.clip.name}.mha"), compress=True)

@@ -1,4 +1,4 @@
-"""Every figure in docs/benchmarks.md: ``python Testing/Benchmarks/run.py [SECTION ...]``, all sections by default."""
+"""Every figure in the manual: ``python Testing/Benchmarks/run.py [SECTION ...]``, all sections by default."""
 
 import argparse
 import importlib
@@ -12,6 +12,7 @@ sys.path += map(str, [TESTING, TESTING / "Files", TESTING / "Slicer", TESTING.pa
 
 SECTIONS = {
     "speed": "bench_speed",
+    "busy": "bench_speed",
     "command": "bench_speed",
     "bspline": "bench_speed",
     "study": "bench_speed",
