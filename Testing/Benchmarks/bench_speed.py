@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import namedtuple
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,13 @@ from known_deformation import KnownDeformation
 from shared_data import error
 
 COMMAND = [sys.executable, "-m", "echo_multiview"]
+PEERS = {"elastix": peers.elastix, "greedy": peers.greedy}
+METHODS = "auto", "pca", "particle-filter", "ssd", "phase", "exhaustive"
+# The moving window, and the haze.
+FRESH_PAIRS = ("offaxis1", 0.2), ("offaxis2", 0.5), ("narrow", 0.8), ("parasternal", 0.2), ("subcostal", 0.8)
+FIRST_FRESH_SEED = 8100
+
+Run = namedtuple("Run", "seconds error reliable megabytes", defaults=("", ""))
 
 
 def peer_median(peer, fixed, moving, runs=3):
@@ -32,33 +40,42 @@ def peer_median(peer, fixed, moving, runs=3):
 
 
 def speed():
-    head("Pair", "Method", "Seconds", "Times faster than elastix", "than greedy", "TRE (mm)", "Reliable", "Peak MB")
-    pairs = [
-        ("clinical", clinical_pair, ["auto", "pca", "particle-filter", "ssd", "phase", "exhaustive"]),
-        ("2 mm", small_pair, ["auto", "pca", "particle-filter"]),
-        ("272x208x240, 21 frames", partial(clinical_pair.__wrapped__, 13, (272, 208, 240), 21), ["auto"]),
-    ]
-    for name, make, methods in pairs:
-        fixed, moving = make()
-        theirs = {
-            "elastix": peer_median(peers.elastix, fixed, moving),
-            "greedy": peer_median(peers.greedy, fixed, moving, 1),
-        }
-        for peer, (seconds, matrix) in theirs.items():
-            row(name, peer, seconds, "", "", error(fixed, moving, matrix).tre, "", "")
-        for method in methods:
-            work = partial(register, fixed.clip, moving.clip, method=method, device="cpu")
-            seconds, result = warm_median(work, 9 if method == "auto" else 3)
-            ratios = [each[0] / seconds for each in theirs.values()]
-            row(
-                name,
-                method,
-                seconds,
-                *ratios,
-                error(fixed, moving, result.moving_to_fixed).tre,
-                result.reliable,
-                round(peak_megabytes(work)[0]),
-            )
+    """Medians over the pairs, with their ranges."""
+    side_by_side(*small_pair(), measures_memory=False)  # every library's first call is slow
+    columns = "Seconds", "Times as fast as elastix", "As greedy", "TRE (mm)"
+    head("Pairs", "Method", *columns, "Failed", "Reliable", "Peak MB")
+    for name, size in (("Clinical", CLINICAL_SIZE), ("2 mm", None)):
+        runs = []
+        for seed, (window, haze) in enumerate(FRESH_PAIRS, FIRST_FRESH_SEED):
+            views = simulate_study(["apical", window], seed=seed, size=size, frame_count=15, haze=haze)
+            runs.append(side_by_side(*views, measures_memory=not runs))
+        seconds = {method: np.array([run[method].seconds for run in runs]) for method in runs[0]}
+        for method, first in runs[0].items():
+            errors = [run[method].error for run in runs]
+            figures = [seconds[method], *(seconds[peer] / seconds[method] for peer in PEERS)]
+            cells = [f"{np.median(each):.3g} ({each.min():.3g}-{each.max():.3g})" for each in figures]
+            reliable = "" if method in PEERS else sum(run[method].reliable for run in runs)
+            tre = float(np.median([each.tre for each in errors]))
+            row(name, method, *cells, tre, sum(each.failed for each in errors), reliable, first.megabytes)
+
+
+def side_by_side(fixed, moving, measures_memory):
+    """Each method's run. Ours get new copies of the clips every time, so that nothing can be kept between runs."""
+    runs = {}
+    for name, peer in PEERS.items():
+        matrix, seconds = peer(fixed.clip, moving.clip)
+        runs[name] = Run(seconds, error(fixed, moving, matrix))
+    for method in METHODS:
+        times = []
+        for _ in range(5 if method == "auto" else 1):
+            clips = [replace(view.clip, frames=view.clip.frames.copy()) for view in (fixed, moving)]
+            work = partial(register, *clips, method=method, device="cpu")
+            seconds, result = timed(work)
+            times.append(seconds)
+        megabytes = round(peak_megabytes(work)[0]) if measures_memory else ""
+        mistake = error(fixed, moving, result.moving_to_fixed)
+        runs[method] = Run(statistics.median(times), mistake, result.reliable, megabytes)
+    return runs
 
 
 def busy():
