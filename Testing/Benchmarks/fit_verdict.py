@@ -13,12 +13,12 @@ from echo_multiview.registration.verdict.rule import RULE, Doubt, support_terms,
 _RIDGE = 0.002
 _TAIL = 12  # the best-supported wrong cases
 _MARGIN = 1.0  # in mean excesses of that tail
-_MISFIT_QUANTILE, _STRETCH_QUANTILE, _ERROR_QUANTILE = 0.97, 0.98, 0.95
+_STRETCH_QUANTILE, _ERROR_QUANTILE = 0.98, 0.95
 
 
 @needs_shared_data
 def fit_verdict():
-    rule = fitted([each for each in outcomes(FIT) if each.method == "auto"])
+    rule = fitted([each for each in outcomes(FIT) if each.method == "auto" and "landmarks" not in each.kind])
     print("RULE = Rule(", *(f"    {each.name}={getattr(rule, each.name):.3g}," for each in fields(rule)), ")", sep="\n")
 
 
@@ -39,7 +39,6 @@ def fitted(cases):
     ratios = [each.tre / each.evidence.standard_error_mm for each in supported if "re-posed" not in each.kind]
     return replace(
         rule,
-        most_misfit=np.quantile([each.evidence.misfit for each in supported], _MISFIT_QUANTILE),
         most_stretch=np.quantile(stretches, _STRETCH_QUANTILE),
         error_factor=np.quantile(ratios, _ERROR_QUANTILE),
     )

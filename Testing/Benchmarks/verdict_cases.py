@@ -1,6 +1,6 @@
 """The two sets of pairs for the verdict: one to fit it on, and one of other subjects to test it on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -35,6 +35,7 @@ class Case:
     moving: SimulatedView
     is_possible: bool = True  # or else no rigid pose is right
     method: str = "auto"
+    landmarks: dict = field(default_factory=dict)  # keywords
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,19 @@ class Draw:
     clinic: str  # and its subject with troubled recordings
     sources: tuple[str, ...]
     real_rounds: int
+    landmark_seeds: range = range(0)
 
     def lots(self):
         """Functions that each yield some of the cases, given a random generator."""
         lots = [partial(_simulated, seed, seed + 1) for seed in self.seeds[::2]]
         lots += [partial(_outside, name, self.clinic) for name in self.outside]
         lots += [partial(_real, name, self.sources) for name in self.sources] * self.real_rounds
-        return [*lots, partial(_clinic, self.clinic, self.outside[0])]
+        lots += [partial(_clinic, self.clinic, self.outside[0])]
+        return lots + [partial(_with_landmarks, seed, seed + 1) for seed in self.landmark_seeds[::2]]
 
 
 FIT = Draw(range(100, 112), ("subject1", "subject2"), "subject6", ("neuralcmf", "greedy", "spine"), real_rounds=2)
-TEST = Draw(range(9000, 9024), ("subject4",), "subject5", (*SOURCES,), real_rounds=3)
+TEST = Draw(range(9000, 9024), ("subject4",), "subject5", (*SOURCES,), real_rounds=3, landmark_seeds=range(9100, 9108))
 
 
 def _simulated(seed, other_seed, random):
@@ -68,6 +71,20 @@ def _simulated(seed, other_seed, random):
         window = random.choice(["offaxis1", "offaxis2", "parasternal"], p=[0.4, 0.4, 0.2])
         recording = simulate_recording(kind, str(window), seed=seed, **scan)
         yield from _troubled(kind, views["apical"], recording, others[0], random)
+
+
+def _with_landmarks(seed, other_seed, random):
+    windows = ["apical", "offaxis1", "narrow", "parasternal"]
+    apical, *views = simulate_study(windows, seed=seed, spacing=2.5, haze=random.uniform(0, 0.8))
+    for moving in views * 2:
+        slab = hard.with_slab(apical, moving, SLAB_MM, random)
+        yield Case("18 mm slab, four landmarks", *slab, landmarks=hard.clicks(*slab, random))
+    (stranger,) = simulate_study(["offaxis2"], seed=other_seed, spacing=3.0)
+    for own in (apical, *views):
+        pair = own, stranger
+        slab = hard.with_slab(*pair, random.uniform(18, 60), random)
+        for each in (slab, [*map(hard.one_frame, pair)]):
+            yield Case("another heart, four landmarks", *each, False, landmarks=hard.clicks(*each, random))
 
 
 def _outside(name, other, random):

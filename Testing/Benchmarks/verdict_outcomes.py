@@ -46,7 +46,7 @@ def read_outcomes(path):
 
 def _run(draw, number):
     for case in draw.lots()[number](np.random.default_rng([draw.seeds.start, number])):
-        result = register(case.fixed.clip, case.moving.clip, method=case.method)
+        result = register(case.fixed.clip, case.moving.clip, method=case.method, **case.landmarks)
         found = error(case.fixed, case.moving, result.moving_to_fixed) if case.is_possible else None
         yield Outcome(
             kind=case.kind,

@@ -1,5 +1,6 @@
 """The verdict's evidence, its uncertainty and its reasons."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import hard_cases
 from echo_multiview import Mask, Timing, register
 from echo_multiview.core.evidence import Evidence
 from echo_multiview.core.grid import affine
+from echo_multiview.files.results import decode_results, encode_results
 from echo_multiview.registration.verdict.parts import Parts, standard_errors
 from echo_multiview.registration.verdict.rule import RULE, Doubt
 from echo_multiview.simulation import SimulatedView, simulate_recording
@@ -86,6 +88,11 @@ def test_the_uncertainty_bounds_the_error_of_each_methods_own_pose(study, result
         assert (left.reliable, left.stopped) == (is_reliable, "not run")
         assert left.uncertainty_mm == pytest.approx(result.uncertainty_mm + shift, abs=0.1)
         assert f" {shift:.1f} mm" in left.reason
+
+
+def test_the_evidence_is_stored(result):
+    (stored,) = decode_results(json.loads(json.dumps(encode_results([result]), allow_nan=False)), "a test")
+    assert (stored.evidence, stored.stopped) == (result.evidence, "converged")
 
 
 def test_an_optimiser_held_back_by_its_limits_says_so(study, result):

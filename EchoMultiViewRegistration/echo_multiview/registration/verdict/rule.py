@@ -18,6 +18,7 @@ FURTHEST_FROM_LANDMARKS = 8.0  # mm
 _RIVAL_BESIDE_LANDMARKS = 0.4  # they rule out other poses but not another heart, whose rivals are about this good
 _FEWEST_PATCHES = 6.0
 _WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.1, 0.85
+_MOST_MISFIT = 2.5  # mm; more than one heart bends between recordings
 _LEAST_MOTION_AGREEMENT = 0.15
 _STRETCH_ERRORS = 3.0  # standard errors, by which a stretch must pass its limit
 _HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
@@ -40,7 +41,6 @@ class Rule:
     lead_weight: float
     firmness_weight: float
     least_support: float
-    most_misfit: float
     most_stretch: float
     error_factor: float
 
@@ -59,7 +59,7 @@ class Rule:
             Doubt.TOO_LITTLE: evidence.patches >= _FEWEST_PATCHES,
             Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
             Doubt.AMBIGUOUS: best_other(evidence) <= _CLOSEST_RIVAL,
-            Doubt.BENT: (evidence.misfit or 0.0) <= self.most_misfit,
+            Doubt.BENT: (evidence.misfit or 0.0) <= _MOST_MISFIT,
             Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
             Doubt.LOOSE: self.error_factor * looseness <= 1,
             Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
@@ -77,7 +77,6 @@ RULE = Rule(
     lead_weight=0.48,
     firmness_weight=0.22,
     least_support=1.25,
-    most_misfit=2.5,
     most_stretch=0.035,
     error_factor=3.5,
 )
