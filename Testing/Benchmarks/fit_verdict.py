@@ -28,7 +28,7 @@ def fitted(cases):
     wrong = [each for each in cases if not each.is_right and each.kind != WRONG_SPACING]
     rule = replace(RULE, **_weights(right, wrong))
 
-    refused_anyway = {Doubt.TOO_LITTLE, Doubt.AMBIGUOUS}
+    refused_anyway = {Doubt.TOO_LITTLE, Doubt.AMBIGUOUS, Doubt.LOOSE}
     supports = sorted(rule.support(each.evidence) for each in wrong if not rule.doubts(each.evidence) & refused_anyway)
     mean_excess = np.mean(supports[-_TAIL:]) - supports[-_TAIL - 1]
     rule = replace(rule, least_support=supports[-1] + _MARGIN * mean_excess)

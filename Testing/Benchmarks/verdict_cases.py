@@ -13,7 +13,6 @@ from echo_multiview.simulation import WINDOWS, SimulatedView, simulate_recording
 from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
 
 TROUBLES = ("fast", "fibrillation", "ectopic", "part-beat", "slow", "breathing", "bent", "stitched", "zoomed")
-BRIGHT_BLOOD = ("contrast", "mr")
 SLAB_MM = 18
 WRONG_SPACING = "spacing 10-15% wrong"
 # Each source is one heart, or none.
@@ -45,6 +44,8 @@ class Draw:
     clinic: str  # and its subject with troubled recordings
     sources: tuple[str, ...]
     real_rounds: int
+    bright_seeds: range
+    cines: tuple[str, ...]  # real cine MR
     landmark_seeds: range = range(0)
 
     def lots(self):
@@ -53,11 +54,30 @@ class Draw:
         lots += [partial(_outside, name, self.clinic) for name in self.outside]
         lots += [partial(_real, name, self.sources) for name in self.sources] * self.real_rounds
         lots += [partial(_clinic, self.clinic, self.outside[0])]
+        lots += [partial(_real_cines, self.cines), partial(_outside_bright, self.clinic, self.outside[0])]
+        lots += [partial(_bright, seed, seed + 1) for seed in self.bright_seeds[::2]]
         return lots + [partial(_with_landmarks, seed, seed + 1) for seed in self.landmark_seeds[::2]]
 
 
-FIT = Draw(range(100, 112), ("subject1", "subject2"), "subject6", ("neuralcmf", "greedy", "spine"), real_rounds=2)
-TEST = Draw(range(9000, 9024), ("subject4",), "subject5", (*SOURCES,), real_rounds=3, landmark_seeds=range(9100, 9108))
+FIT = Draw(
+    seeds=range(100, 112),
+    outside=("subject1", "subject2"),
+    clinic="subject6",
+    sources=("neuralcmf", "greedy", "spine"),
+    real_rounds=2,
+    bright_seeds=range(200, 216),
+    cines=("SCD0000101", "SCD0000301"),
+)
+TEST = Draw(
+    seeds=range(9000, 9024),
+    outside=("subject4",),
+    clinic="subject5",
+    sources=(*SOURCES,),
+    real_rounds=3,
+    bright_seeds=range(9200, 9220),
+    cines=("SCD0000401", "SCD0000101", "SCD0000301"),
+    landmark_seeds=range(9100, 9108),
+)
 
 
 def _simulated(seed, other_seed, random):
@@ -71,6 +91,37 @@ def _simulated(seed, other_seed, random):
         window = random.choice(["offaxis1", "offaxis2", "parasternal"], p=[0.4, 0.4, 0.2])
         recording = simulate_recording(kind, str(window), seed=seed, **scan)
         yield from _troubled(kind, views["apical"], recording, others[0], random)
+
+
+def _bright(seed, other_seed, random):
+    scan = {"spacing": 2.5, "haze": random.uniform(0, 0.6)}
+    own, others = (simulate_study(["apical", "offaxis2"], seed=each, **scan) for each in (seed, other_seed))
+    mr, contrast = (simulate_recording(kind, seed=seed, **scan) for kind in ("mr", "contrast"))
+    yield from _bright_pairs("mr", mr, own, others)
+    yield from _bright_pairs("contrast", contrast, own[:1], others[:1])
+
+
+def _outside_bright(name, other, _random):
+    own = [clinic_cases.recording(name, kind) for kind in ("apical", "fast")]
+    others = [shared_data.subject(other)[window] for window in ("apical", "offaxis1")]
+    for kind in sorted({"mr", "contrast"} & {*clinic_cases.kinds(name)}):
+        yield from _bright_pairs(kind, clinic_cases.recording(name, kind), own, others)
+
+
+def _bright_pairs(kind, bright, own, others):
+    """The first echo view of each heart is the fixed one, and any second the moving one."""
+    for label, views, is_possible in [("bright blood", own, True), ("another heart", others, False)]:
+        yield Case(f"{label}: {kind}", views[0], bright, is_possible)
+        yield from (Case(f"{label}: {kind}", bright, view, is_possible) for view in views[1:])
+
+
+def _real_cines(names, random):
+    """Echo-like copies of the first cine, against itself and the others."""
+    first, *others = (shared_data.real_clip(f"sunnybrook-cine-mr/{name}_cine.mha") for name in names)
+    for _ in range(3):
+        cine, copy = clinic_cases.echo_like_copy(first, int(random.integers(2**31)))
+        yield Case("real cine MR, an echo-like copy", cine, copy)
+        yield from (Case("real, unrelated: mr", replace(cine, clip=other), copy, False) for other in others)
 
 
 def _with_landmarks(seed, other_seed, random):

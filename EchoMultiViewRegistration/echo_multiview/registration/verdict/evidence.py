@@ -30,6 +30,7 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         motion_agreement=motion,
         rival=0.0,
         mirror=0.0,
+        kinds_differ=pair.kinds_differ,
         paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
         pairing_agreement=pair.pairing.agreement,
     )

@@ -74,11 +74,11 @@ class Rule:
 
 
 RULE = Rule(
-    lead_weight=0.48,
-    firmness_weight=0.22,
-    least_support=1.25,
-    most_stretch=0.035,
-    error_factor=3.5,
+    lead_weight=0.41,
+    firmness_weight=0.12,
+    least_support=1.2,
+    most_stretch=0.03,
+    error_factor=2.9,
 )
 
 
