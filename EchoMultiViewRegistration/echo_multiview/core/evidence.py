@@ -15,7 +15,7 @@ class Evidence:
     motion_agreement: float | None  # and of how it changes through the beat; None if a view is still
     rival: float  # how well the best different pose fits, over how well this one does
     mirror: float  # the same for the best mirror image
-    kinds_differ: bool = False  # as plain echo and cine MR do
+    is_echo_with_mr: bool = False
     paired_share: float = 1.0  # of the fixed view's frames, which have a partner
     pairing_agreement: float | None = None  # the correlation of those pairs' motion, if they were paired by it
     landmark_misfit: float | None = None  # how far it moves any landmarks from their own best fit, as `misfit`

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ...core.evidence import Evidence
+from ...core.kinds import MR
 from ...core.poses import FixedToMoving
 from ...numerics.tensors import to_array, to_tensor
 from ..correlation import FeaturePair, phase_shift
@@ -30,7 +31,7 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         motion_agreement=motion,
         rival=0.0,
         mirror=0.0,
-        kinds_differ=pair.kinds_differ,
+        is_echo_with_mr=pair.kinds_differ and MR in (pair.fixed.statistics.kind, pair.moving.statistics.kind),
         paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
         pairing_agreement=pair.pairing.agreement,
     )

@@ -74,11 +74,11 @@ class Rule:
 
 
 RULE = Rule(
-    lead_weight=0.41,
-    firmness_weight=0.12,
-    least_support=1.2,
-    most_stretch=0.03,
-    error_factor=2.9,
+    lead_weight=0.386,
+    firmness_weight=0.321,
+    least_support=1.1,
+    most_stretch=0.034,
+    error_factor=2.83,
 )
 
 
