@@ -12,7 +12,7 @@ from echo_multiview.registration.verdict.rule import RULE, Doubt, support_terms,
 
 _RIDGE = 0.002
 _TAIL = 12  # the best-supported wrong cases
-_MARGIN = 1.0  # in mean excesses of that tail
+_MARGIN = 3.0  # in mean excesses of that tail
 _STRETCH_QUANTILE, _ERROR_QUANTILE = 0.98, 0.95
 
 
@@ -29,11 +29,13 @@ def fitted(cases):
     rule = replace(RULE, **_weights(right, wrong))
 
     refused_anyway = {Doubt.TOO_LITTLE, Doubt.AMBIGUOUS, Doubt.LOOSE}
-    supports = sorted(rule.support(each.evidence) for each in wrong if not rule.doubts(each.evidence) & refused_anyway)
-    mean_excess = np.mean(supports[-_TAIL:]) - supports[-_TAIL - 1]
-    rule = replace(rule, least_support=supports[-1] + _MARGIN * mean_excess)
+    risks = [each.evidence for each in wrong if not rule.doubts(each.evidence) & refused_anyway]
+    supports = sorted(map(rule.support, risks))
+    margin = _MARGIN * (np.mean(supports[-_TAIL:]) - supports[-_TAIL - 1])
+    highest_with_mr = max(rule.support(each) for each in risks if each.is_echo_with_mr)
+    rule = replace(rule, least_support=supports[-1] + margin, least_support_with_mr=highest_with_mr + margin)
 
-    supported = [each for each in right if rule.support(each.evidence) >= rule.least_support]
+    supported = [each for each in right if not rule.doubts(each.evidence) & {Doubt.UNSUPPORTED, Doubt.TOO_LITTLE}]
     stretches = [sure_stretch(each.evidence) for each in supported]
     # A copy shares its speckle with the original, which flatters the pose.
     ratios = [each.tre / each.evidence.standard_error_mm for each in supported if "re-posed" not in each.kind]

@@ -41,6 +41,7 @@ class Rule:
     lead_weight: float
     firmness_weight: float
     least_support: float
+    least_support_with_mr: float  # echo looks less like an MR, whether of its own heart or another
     most_stretch: float
     error_factor: float
 
@@ -55,9 +56,10 @@ class Rule:
             return {Doubt.TOO_LITTLE}
         looseness = max(evidence.standard_error_mm / FAILURE_MM, evidence.standard_error_degrees / FAILURE_DEGREES)
         motion = evidence.motion_agreement
+        needed = self.least_support_with_mr if evidence.is_echo_with_mr else self.least_support
         checks = {
             Doubt.TOO_LITTLE: evidence.patches >= _FEWEST_PATCHES,
-            Doubt.UNSUPPORTED: self.support(evidence) >= self.least_support,
+            Doubt.UNSUPPORTED: self.support(evidence) >= needed,
             Doubt.AMBIGUOUS: best_other(evidence) <= _CLOSEST_RIVAL,
             Doubt.BENT: (evidence.misfit or 0.0) <= _MOST_MISFIT,
             Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
@@ -74,11 +76,12 @@ class Rule:
 
 
 RULE = Rule(
-    lead_weight=0.386,
-    firmness_weight=0.321,
-    least_support=1.1,
-    most_stretch=0.034,
-    error_factor=2.83,
+    lead_weight=0.347,
+    firmness_weight=0.273,
+    least_support=1.07,
+    least_support_with_mr=0.814,
+    most_stretch=0.0379,
+    error_factor=2.85,
 )
 
 
