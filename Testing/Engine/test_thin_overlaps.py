@@ -26,9 +26,9 @@ def test_views_that_can_slide_along_the_ventricle_are_doubtful(study):
 
 
 def test_a_view_that_meets_each_placed_one_too_little_is_found_in_their_union(study, monkeypatch):
-    first = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[0], LONG_AXIS, MID_VENTRICLE + 16), Y, 9)
-    second = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[1], -LONG_AXIS, 16 - MID_VENTRICLE), Y, 9)
-    across = hard_cases.cut_in_heart(study[2], -Y, 9)
+    first = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[0], LONG_AXIS, MID_VENTRICLE + 16), Y, 8.5)
+    second = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[1], -LONG_AXIS, 16 - MID_VENTRICLE), Y, 8.5)
+    across = hard_cases.cut_in_heart(study[2], -Y, 8.5)
     matches, match = [], placement.match
     monkeypatch.setattr(placement, "match", lambda *given: matches.append(match(*given)) or matches[-1])
     _, result = register_views([first.clip, second.clip, across.clip])

@@ -128,7 +128,7 @@ def test_a_timing_that_is_half_a_beat_off_is_named(study):
 
 
 def test_a_heart_that_has_bent_is_still_one_heart(study):
-    bent = simulate_recording("bent", seed=3, spacing=3)
+    bent = simulate_recording("bent", "offaxis2", seed=3, spacing=2.5)
     result = register(study[0].clip, bent.clip)
     assert result.reliable
     assert error(study[0], bent, result.moving_to_fixed).tre < result.uncertainty_mm
