@@ -1,5 +1,7 @@
 """Views that share only a slab: alone, in a study, and with landmarks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -25,15 +27,24 @@ def test_views_that_can_slide_along_the_ventricle_are_doubtful(study):
     assert result.evidence.standard_error_mm > 4
 
 
-def test_a_view_that_meets_each_placed_one_too_little_is_found_in_their_union(study, monkeypatch):
-    first = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[0], LONG_AXIS, MID_VENTRICLE + 16), Y, 8.5)
-    second = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[1], -LONG_AXIS, 16 - MID_VENTRICLE), Y, 8.5)
-    across = hard_cases.cut_in_heart(study[2], -Y, 8.5)
-    matches, match = [], placement.match
-    monkeypatch.setattr(placement, "match", lambda *given: matches.append(match(*given)) or matches[-1])
+def test_the_union_of_placed_views_holds_a_view_better_than_any_one(study, monkeypatch):
+    first = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[0], LONG_AXIS, MID_VENTRICLE + 25), Y, 18)
+    second = hard_cases.cut_in_heart(hard_cases.cut_in_heart(study[1], -LONG_AXIS, 10 - MID_VENTRICLE), Y, 18)
+    across = hard_cases.cut_in_heart(study[2], -Y, 18)
+    in_single_views, match = [], placement.match
+
+    def doubting_single_views(pair, *rest):
+        found = match(pair, *rest)
+        if pair.moving.name != across.clip.name or len(in_single_views) == 2:
+            return found
+        in_single_views.append(found.evidence)
+        return replace(found, evidence=replace(found.evidence, rival=1.0))
+
+    monkeypatch.setattr(placement, "match", doubting_single_views)
     _, result = register_views([first.clip, second.clip, across.clip])
-    assert [each.is_reliable for each in matches] == [True, False, False, True]
     assert result.reliable
+    assert result.evidence.patches > max(each.patches for each in in_single_views)
+    assert result.evidence.standard_error_mm < min(each.standard_error_mm for each in in_single_views)
     assert error(study[0], study[2], result.moving_to_fixed).tre < min(3, result.uncertainty_mm)
 
 

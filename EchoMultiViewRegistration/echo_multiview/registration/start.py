@@ -24,7 +24,8 @@ class Start:
     anchor_to_fixed: MovingToFixed
     before: FixedToMoving  # the start that was given, or else the headers' pose
     pose: FixedToMoving
-    is_searched: bool
+    searched: FixedToMoving  # where the search put the view
+    is_searched: bool  # so the method begins there
 
     def to_fixed(self, pose: FixedToMoving) -> MovingToFixed:
         return MovingToFixed(self.anchor_to_fixed @ self.match.pair.to_headers(pose))
@@ -43,5 +44,5 @@ def choose_start(
     before = placement.match.pair.to_local(MovingToFixed(np.linalg.inv(anchor_to_fixed) @ to_fixed))
     # The search has used any landmarks, as it has not used another given start.
     is_searched = (given is None or is_from_landmarks) and settings.optimizer_name != "none"
-    pose = placement.pose @ np.linalg.inv(anchor_pose) if is_searched else before
-    return Start(placement.match, anchor_to_fixed, before, pose, is_searched)
+    searched = placement.pose @ np.linalg.inv(anchor_pose)
+    return Start(placement.match, anchor_to_fixed, before, searched if is_searched else before, searched, is_searched)

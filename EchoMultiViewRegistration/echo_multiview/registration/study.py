@@ -23,7 +23,7 @@ from .pairing.paired_views import PairedViews
 from .placement import Placement, paired_with_fixed
 from .refinement import refine_pose
 from .start import Start, choose_start
-from .verdict.judgement import Finding, judge
+from .verdict.judgement import Comparison, Finding, judge
 
 # Shares of the progress bar.
 _SEARCHED_BY_AUTO, _SEARCHED_OTHERWISE = 0.9, 0.3
@@ -63,8 +63,9 @@ class _Study:
         # From here on all is against the fixed view, even if the view was refined against a neighbour.
         pair = self._interpolated(paired_with_fixed(self.placements, number))
         pose, before = pair.to_local(history[-1]), start.to_fixed(start.before)
-        found = Finding(placement.pose, placement.match.evidence, placement.uncertainty_mm, placement.blames_fixed)
-        verdict = judge(found, pair, pose)
+        found = Finding(placement.match.evidence, placement.uncertainty_mm, placement.blames_fixed)
+        in_anchor = Comparison(start.match.pair, rigid.path[-1], start.searched)
+        verdict = judge(found, Comparison(pair, pose, placement.pose), in_anchor)
         bending = progress.part(rigid_share, 1, f"Bending {pair.moving.name}")
         deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
 

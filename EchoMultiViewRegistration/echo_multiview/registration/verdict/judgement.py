@@ -28,19 +28,35 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """A method's pose and the search's, between two views."""
+
+    pair: PairedViews
+    pose: FixedToMoving
+    searched: FixedToMoving
+
+    @property
+    def distance(self) -> float:
+        return distance_between(self.pair, self.pose, self.searched)
+
+
+@dataclass(frozen=True)
 class Finding:
     """What the search says of a view."""
 
-    pose: FixedToMoving
     evidence: Evidence
     uncertainty_mm: float  # with that of the views through which it was placed
     blames_fixed: bool
 
 
-def judge(found: Finding, pair: PairedViews, pose: FixedToMoving) -> Verdict:
-    """A method's ``pose`` is reliable if the search's is, and the two are close. It can be off by the sum of both."""
-    distance, turn = distance_between(pair, pose, found.pose), float(degrees_between(pose, found.pose))
-    uncertainty = found.uncertainty_mm + distance
+def judge(found: Finding, in_fixed: Comparison, in_anchor: Comparison) -> Verdict:
+    """A method's pose is reliable if the search's is, and the two are close. It can be off by the sum of both.
+
+    Closeness is judged in the anchor, against which both were refined; the fixed view may not meet this one.
+    """
+    pair = in_fixed.pair
+    distance, turn = in_anchor.distance, float(degrees_between(in_anchor.pose, in_anchor.searched))
+    uncertainty = found.uncertainty_mm + in_fixed.distance
     if found.blames_fixed:
         reason = (
             f"The moving views agree with each other but not with the fixed view '{pair.fixed.name}'; "
