@@ -98,6 +98,11 @@ class Mask:
         kept = voxels if len(drawn) == len(voxels) else voxels[drawn]
         return cls(kept, grid, name, tuple(frame_numbers[index] for index in drawn))
 
+    def drawings(self) -> Mask:
+        """As true or false, and without its blank frames: those are not traced, which is not to say empty."""
+        voxels = self.voxels.astype(bool, copy=False)
+        return Mask.from_frames(voxels, self.grid, self.name, self.frame_numbers)
+
     def for_clip(self, clip: Clip) -> Mask:
         """With each drawing on the frame of ``clip`` that was taken at its time."""
         if self.times is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import overload
 
 import numpy as np
@@ -13,7 +14,8 @@ from ..core.grid import Floats, Grid, transform_points
 from ..core.identity import ViewIdentity
 from ..core.mapping import ViewMapping
 from ..core.result import Result
-from .channels import carried_clip, carried_mask, check_frame
+from ..preparation.source import Source
+from .channels import carried_clip, carried_mask, check_frame, has_labels
 from .fusion import Fused
 
 _UNBENDING_STEPS = 20  # each multiplies the error by the bend's slope, which is well under a half
@@ -67,6 +69,7 @@ def apply(
 
     if result is not None and isinstance(data, Clip) and _is_view(data, result.moving_view):
         data = data.moved(np.linalg.inv(result.moving_view.motion_since(data)))
+        data = _without_writing(data)
     mapping = _mapping(result, onto, data)
     _check_meets(data, mapping, onto, result)
     if isinstance(data, Mask):
@@ -76,6 +79,11 @@ def apply(
 
 def _is_view(clip: Clip, view: ViewIdentity) -> bool:
     return view.is_same_view(ViewIdentity.of(clip))
+
+
+def _without_writing(view: Clip) -> Clip:
+    """What is burnt in outside the sector may name a patient. Labels have no sector to tell it by."""
+    return view if has_labels(view.frames) else replace(view, frames=Source.of(view).frames)
 
 
 def _mapping(result: Result | None, onto: Clip | None, data: Clip | Mask | None) -> ViewMapping:
@@ -107,11 +115,17 @@ def _fused_mapping(result: Result | None, fused: Fused, data: Clip | Mask | None
     pose = own.moving_to_fixed @ result.moving_to_fixed
     named = [each for each, name in zip(others, fused.view_names[1:], strict=True) if name == result.name]
     for mapping in [*named, *others]:
-        if np.allclose(mapping.moving_to_fixed, pose, rtol=0, atol=_SAME_POSE):
+        if np.allclose(mapping.moving_to_fixed, pose, rtol=0, atol=_SAME_POSE) and _has_rhythm_of(mapping, result):
             return mapping
     if named and result.name not in fused.left_out:
         raise InputError(f"'{result.name}' was fused in another place than this result gives; fuse again with it.")
     return own.then(_stored_mapping(result, np.arange(len(own.moving_drift), dtype=float), data))
+
+
+def _has_rhythm_of(mapping: ViewMapping, result: Result) -> bool:
+    """Tells apart views that have one pose, as those that were left where their headers put them do."""
+    ours, theirs = mapping.moving_rhythm, result.moving_rhythm
+    return ours is None or theirs is None or np.array_equal(ours.contraction, theirs.contraction, equal_nan=True)
 
 
 def _stored_mapping(result: Result, fixed_positions: Floats | None, data: Clip | Mask | None) -> ViewMapping:

@@ -35,6 +35,7 @@ def carried_mask(mask: Mask, mapping: ViewMapping, onto: Clip) -> Mask:
     count = len(mapping.moving_drift)
     if mask.times is not None:
         mask = replace(mask, frame_numbers=_frames_at(mask.times, mask.name, count), times=None)
+    mask = mask.drawings()
     for frame in mask.frame_numbers:
         check_frame(frame, count, f"The view of '{mask.name}'")
     return carry_mask(mask, for_drawings(mapping, mask.frame_numbers), onto.grid)

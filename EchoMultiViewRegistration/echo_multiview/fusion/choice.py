@@ -48,10 +48,15 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
     assigned = assign_results(views, results)
     fixed = views[0]
     clips, mappings, left_out, notes = [fixed], [], [], []
+    offered, trusted = [], []
     timing = Timing.one_beat(fixed.frame_positions)
     for clip, placed in zip(views[1:], assigned, strict=True):
+        mapping = placed.mapping(fixed.frame_positions, clip.frame_positions) if isinstance(placed, Result) else placed
+        offered.append(mapping)
         if isinstance(placed, Result):
             timing = placed.fixed_timing
+            if placed.reliable and placed.moving_kind == placed.fixed_kind:
+                trusted.append(mapping)
             if placed.moving_kind != placed.fixed_kind:
                 left_out.append(clip.name)
                 notes.append(_other_kind_note(placed))
@@ -59,19 +64,28 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
             if not (placed.reliable or include_doubtful):
                 left_out.append(clip.name)
                 continue
-        mapping = placed.mapping(fixed.frame_positions, clip.frame_positions) if isinstance(placed, Result) else placed
         if not mapping.frame_pairing.any():
             left_out.append(clip.name)
             notes.append(f"'{clip.name}' is left out: none of its frames shows a state that '{fixed.name}' does.")
             continue
         clips.append(clip)
         mappings.append(mapping)
-    rhythm = next((each.fixed_rhythm for each in mappings if each.fixed_rhythm), _regular_rhythm(fixed, timing))
-    drift = mappings[0].fixed_drift if mappings else rhythm.drift
+    witness = _best_witness(trusted or mappings or offered)
+    rhythm = witness.fixed_rhythm if witness and witness.fixed_rhythm else _regular_rhythm(fixed, timing)
+    drift = witness.fixed_drift if witness and mappings else np.zeros((len(fixed.frames), 3))
     own = ViewMapping(
         MovingToFixed(np.eye(4)), np.eye(len(fixed.frames)), drift, drift, fixed_rhythm=rhythm, moving_rhythm=rhythm
     )
     return Choice(clips, [own, *map(_between_frames, mappings)], rhythm, tuple(left_out), tuple(notes))
+
+
+def _best_witness(mappings: list[ViewMapping]) -> ViewMapping | None:
+    """Each pair finds the fixed view's rhythm anew. A view that shares few of its frames says little about it."""
+
+    def knowledge(mapping: ViewMapping) -> tuple[bool, int]:
+        return mapping.fixed_rhythm is not None, int(mapping.frame_pairing.any(1).sum())
+
+    return max(mappings, key=knowledge, default=None)
 
 
 def _other_kind_note(result: Result) -> str:

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.clip import Clip, Mask
+from ..core.clip import Clip, Mask, as_clips
 from ..core.errors import InputError
 from ..core.grid import Grid, transform_points
 from ..core.mapping import ViewMapping
@@ -101,11 +101,19 @@ def merge_ventricle(
     notes += [
         f"The tracing of '{name}' leaves out a part that others have, which was kept." for name in sorted(partial)
     ]
+    rhythm = fused.mappings[0].moving_rhythm
+    if len(phases) > 1 and not (rhythm and rhythm.beats):
+        notes.append(f"The results do not hold the beats of '{fused.view_names[0]}', so no phase is named.")
     mask = Mask(voxels, fused.grid, "ventricle", tuple(chosen))
     return Ventricle(*name_phases(phases, fused.mappings[0]), tuple(notes), mask)
 
 
 def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews) -> list[_Tracings]:
+    views = as_clips(views)
+    if not getattr(fused, "mappings", ()):
+        raise InputError("The ventricle needs the clip that fuse returned, or one read with its .mappings.npz file.")
+    if not isinstance(masks, list | tuple) or not all(isinstance(mask, Mask | None) for mask in masks):
+        raise InputError("The masks must be a list with a Mask, as read_mask returns, or None for each view.")
     if len(masks) != len(views):
         raise InputError(f"{len(views)} views take {len(views)} masks, or None in their place, not {len(masks)}.")
     fixed, *moving = zip(views, masks, strict=True)
@@ -117,8 +125,10 @@ def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedV
         )
     tracings = []
     for (view, mask), mapping in zip(used, fused.mappings, strict=True):
+        if len(view.frames) != len(mapping.moving_drift):
+            raise InputError(f"'{view.name}' has other frames than the view that was fused in its place.")
         if mask is not None:
-            mask = mask.for_clip(view)
+            mask = mask.for_clip(view).drawings()
             if max(mask.frame_numbers) >= len(view.frames):
                 raise InputError(f"The mask '{mask.name}' is drawn on a frame that '{view.name}' does not have.")
             sector = Mask(Source.of(view).sector[None], view.grid, view.name)
