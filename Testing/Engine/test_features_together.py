@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from echo_multiview import Clip, InputError, Timing, apply, fuse, merge_ventricle, register_views
+from echo_multiview.core.mapping import ViewMapping
+from echo_multiview.core.rhythm import Beat, Rhythm
+from echo_multiview.core.volumes import TracedPhase, name_phases
 from echo_multiview.files.results import decode_results, encode_results
 from echo_multiview.simulation import simulate_study
 from tracings import only_frames
@@ -107,3 +110,11 @@ def test_a_view_is_carried_without_the_writing_outside_its_sector(study, result)
     carried = apply(itself, named, onto=Clip(np.zeros((len(result.frame_pairing), *clip.grid.shape), "u1"), clip.grid))
     assert carried.frames.any()
     assert not carried.frames[:, written].any()
+
+
+@pytest.mark.parametrize(("is_cut", "end_systolic_ml"), [(False, 50), (True, 56)])
+def test_end_systole_may_be_a_frame_that_one_view_lacks_unless_the_ventricle_is_cut_off_there(is_cut, end_systolic_ml):
+    rhythm = Rhythm(np.array([0, 0.5, 0.55]), np.array([0, 1, 0.93]), np.zeros((3, 3)), (Beat(0, 1),))
+    own = replace(ViewMapping.steady(np.eye(4), np.eye(3)), moving_rhythm=rhythm)
+    phases = [TracedPhase(0, 100, False, "ab"), TracedPhase(1, 50, is_cut, "a"), TracedPhase(2, 56, False, "ab")]
+    assert name_phases(phases, own)[1] == pytest.approx(1 - end_systolic_ml / 100)

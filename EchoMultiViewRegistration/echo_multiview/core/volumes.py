@@ -63,9 +63,12 @@ def name_phases(phases: Sequence[TracedPhase], own: ViewMapping) -> tuple[tuple[
 
     full = near([beat.end_diastole for beat in rhythm.beats], 0.0)
     empty = near([beat.end_systole for beat in rhythm.beats], END_SYSTOLE)
-    diastole = max(full, key=lambda each: (len(each[0].views), each[0].volume_ml), default=None)
+    # Where a view is missing, a ventricle that reaches the edge may be small only because less of it was seen.
+    most_views = max((len(phase.views) for phase, _ in empty), default=0)
+    empty = [(phase, time) for phase, time in empty if len(phase.views) == most_views or not phase.touches_edge]
+    diastole = max(full, key=lambda each: each[0].volume_ml, default=None)
     following = [each for each in empty if diastole and 0 < each[1] - diastole[1] < 1]
-    systole = max(following or empty, key=lambda each: (len(each[0].views), -each[0].volume_ml), default=None)
+    systole = min(following or empty, key=lambda each: each[0].volume_ml, default=None)
     if diastole and systole and systole[0].volume_ml >= diastole[0].volume_ml:
         # The tracings know better than the images which end is which, unless they are of different views.
         diastole, systole = (systole, diastole) if systole[0].views == diastole[0].views else (None, None)
