@@ -13,7 +13,7 @@ from echo_multiview.simulation import simulate_recording, simulate_study
 from shared_data import REAL_CLIPS, error, real_clip
 
 KINDS = ("fast", "fibrillation", "ectopic", "breathing", "part-beat", "slow")
-FRESH_SEEDS = range(2100, 2110)
+FRESH_SEEDS = range(2110, 2120)
 WINDOWS = ("offaxis1", "offaxis2", "parasternal", "subcostal", "narrow")
 CINES = [f"sunnybrook-cine-mr/SCD0000{number}01_cine.mha" for number in (1, 3, 4)]
 COLUMNS = ("Runs", "Median error", "Worst", "By the clock", "Unpaired", "Same way", "Median TRE (mm)", "Failed")

@@ -134,6 +134,21 @@ def test_a_damaged_frame_is_paired_with_nothing(study, result, frame, damage):
     assert not register(damaged, study[0].clip).frame_pairing[frame].any()
 
 
+@pytest.mark.parametrize(
+    ("kind", "window", "seed", "haze"),
+    [
+        pytest.param("slow", "narrow", 2100, 0.0, id="one systolic frame is not corrupt"),
+        pytest.param("part-beat", "offaxis2", 2102, 0.4, id="diastole alone is not a whole beat"),
+    ],
+)
+def test_a_clip_that_hardly_shows_systole(kind, window, seed, haze):
+    subject = {"seed": seed, "haze": haze, "spacing": 2.5}
+    fixed, moving = simulate_study(["apical"], **subject)[0], simulate_recording(kind, window, **subject)
+    result = register(fixed.clip, moving.clip)
+    assert not np.isnan(result.moving_rhythm.contraction).any()
+    assert pairing_error(result.frame_pairing, fixed, moving) < 0.1
+
+
 def test_a_black_frame_darkens_no_fused_frame(study):
     clips = [study[0].clip, study[1].clip]
     frames = clips[1].frames.copy()

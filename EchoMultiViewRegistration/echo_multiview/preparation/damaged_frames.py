@@ -9,9 +9,10 @@ from ..core.grid import Floats
 
 _MOST_SAMPLES = 1500
 _BLANK_VARIANCE = 0.02  # of that of a usual frame
-# A corrupt frame differs from the median frame by more than both of these, in mean square.
-_MOST_OVER_USUAL_CHANGE = 3.0
-_MOST_OVER_CONTRAST = 0.3
+# A corrupt frame differs from the median frame by more than both of these, in mean square. The one systolic frame of a
+# slow clip can reach 4.6 and 0.43.
+_MOST_OVER_USUAL_CHANGE = 5.0
+_MOST_OVER_CONTRAST = 0.5
 _USUAL_PERCENTILE = 70
 
 

@@ -20,6 +20,7 @@ from ..pair import TimedPair
 
 _AT_AN_EXTREME = 0.1  # of the clip's range
 _GENTLE_STEP = 0.65  # of its largest step; a heart slows down before it turns
+_LARGEST_STEP_FROM_A_PEAK = 0.2  # of the clip's range; the end of filling is gentle too, but not as gentle as that
 _SPANS = np.linspace(0.25, 1, 16)  # of a whole contraction, that a part of a beat may have
 
 
@@ -76,10 +77,12 @@ def _extremes_reached(curve: Floats) -> tuple[bool, bool]:
     """Whether the clip's least and most contraction are where the heart turns, and not just where the clip ends."""
     last, steps = len(curve) - 1, abs(np.diff(curve))
     turns = [turn for turn in turning_points(curve) if 0 < turn < last]
-    if steps[0] < _GENTLE_STEP * steps.max():
+    gentle = _GENTLE_STEP * steps.max()
+    gentle_at_a_peak = min(gentle, _LARGEST_STEP_FROM_A_PEAK)
+    if steps[0] < (gentle_at_a_peak if curve[0] > 0.5 else gentle):
         turns.append(0)
     # A gentle end to filling is only the pause before the atria contract.
-    if steps[-1] < _GENTLE_STEP * steps.max() and curve[last] > 0.5:
+    if steps[-1] < gentle_at_a_peak and curve[last] > 0.5:
         turns.append(last)
     return bool((curve[turns] < _AT_AN_EXTREME).any()), bool((curve[turns] > 1 - _AT_AN_EXTREME).any())
 
