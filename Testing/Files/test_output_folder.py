@@ -179,6 +179,7 @@ def test_one_view_alone_is_no_fusion(out, capsys):
     assert run("register a.mha doubtful.mha -o out --fuse") == 3
     printed = capsys.readouterr().out
     assert "Nothing was fused" in printed
+    assert " mm or more." in printed
     assert "It is cine MR, aligned to plain echo." in printed
     assert record(out)["fusion"]["left_out"] == ["doubtful"]
     assert not list(out.glob("f*"))

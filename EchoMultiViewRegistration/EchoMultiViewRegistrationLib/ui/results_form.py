@@ -122,7 +122,8 @@ class ResultsForm:
         if alignment.fixed.node is not self.alignments[0].fixed.node:
             name += f" (to {alignment.fixed.name})"
         verdict = standing.verdict.value.replace(" by", "\nby")  # which leaves room for the names
-        error = "" if standing.uncertainty_mm is None else f"±{standing.uncertainty_mm:.1f} mm"
+        sign = "±" if standing.verdict is Verdict.RELIABLE else "≥"
+        error = "" if standing.uncertainty_mm is None else f"{sign}{standing.uncertainty_mm:.1f} mm"
         for column, text in ((_VIEW, name), (_VERDICT, verdict), (_ERROR, error)):
             self.table.setItem(number, column, qt.QTableWidgetItem(text))
         if standing.verdict is not Verdict.RELIABLE:

@@ -117,7 +117,7 @@ def _tiles(films: Films, rows: Sequence[_Strip]) -> Html:
 def _view_section(result: Result, anchor: str, record: StudyRecord, tiles: Html, plot: bytes | None) -> Html:
     degrees, millimetres = wording.correction(result)
     facts = {
-        "Uncertainty": result.uncertainty_mm is not None and f"{result.uncertainty_mm:.1f} mm",
+        "Uncertainty": result.uncertainty_mm is not None and wording.uncertainty(result),
         "Overlap": f"{result.overlap:.0%}",
         "Correlation": result.evidence and f"{result.evidence.image_agreement:.2f}",
         "Turned by": f"{degrees:.0f}°",

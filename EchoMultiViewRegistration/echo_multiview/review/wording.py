@@ -22,12 +22,19 @@ def verdict(result: Result) -> str:
     word = "reliable" if result.reliable else "DOUBTFUL"
     if result.uncertainty_mm is None:
         return f"{word}. {result.reason}"
-    return f"{word}. {result.reason} Uncertainty {result.uncertainty_mm:.1f} mm."
+    return f"{word}. {result.reason} Uncertainty {uncertainty(result)}."
+
+
+def uncertainty(result: Result) -> str:
+    """A doubtful pose may be anywhere, so its figure must not read as a bound."""
+    return f"{result.uncertainty_mm:.1f} mm" + ("" if result.reliable else " or more")
 
 
 def beats(rhythm: Rhythm) -> str:
     """Such as ``2 beats; end-diastole in frames 0, 12; end-systole in frame 5``."""
-    parts = [counted(len(rhythm.beats), "beat")]
+    count = counted(len(rhythm.beats), "beat")
+    are_parts = rhythm.beats and all(None in (beat.end_diastole, beat.end_systole) for beat in rhythm.beats)
+    parts = [f"only part of {count}" if are_parts else count]
     moments = {
         "end-diastole": [beat.end_diastole for beat in rhythm.beats],
         "end-systole": [beat.end_systole for beat in rhythm.beats],

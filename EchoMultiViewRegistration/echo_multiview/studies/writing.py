@@ -45,6 +45,7 @@ _UNFINISHED = "The run ended before it had written the review page, or the resam
 _NOTHING_TO_FUSE = (
     "Nothing was fused, as no moving view is reliable; 'echo-multiview fuse' with --accept takes one all the same."
 )
+_ALL_OF_ANOTHER_KIND = "Nothing was fused, as no moving view is of the fixed view's kind."
 _ALL_REJECTED = "Nothing was fused, as every moving view is doubtful, rejected or not given."
 
 
@@ -132,7 +133,10 @@ class StudyWriter:
         if not self._request.fuse:
             return None
         all_doubtful = not self._record.decisions and not any(result.reliable for result in self._record.results)
-        notes = [] if self._used else [_NOTHING_TO_FUSE if all_doubtful else _ALL_REJECTED]
+        cause = _NOTHING_TO_FUSE if all_doubtful else _ALL_REJECTED
+        if all(result.moving_kind != result.fixed_kind for result in self._record.results):
+            cause = _ALL_OF_ANOTHER_KIND
+        notes = [] if self._used else [cause]
         return FusionRecord(self._request.fuse, left_out=self._left_out, notes=notes)
 
     def _write_view(self, number: int, drafts: Drafts, kept: Collection[str]) -> list[str]:
