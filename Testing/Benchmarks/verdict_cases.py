@@ -139,7 +139,9 @@ def _with_landmarks(seed, other_seed, random):
 
 
 def _outside(name, other, random):
-    strangers = [clinic_cases.recording(other, kind) for kind in ("apical", "fast", "stitched", "zoomed")]
+    wanted = ("apical", "fast", "stitched", "zoomed", "part-beat", "slow", "bent")
+    kinds = [kind for kind in wanted if kind in clinic_cases.kinds(other)]
+    strangers = [clinic_cases.recording(other, kind) for kind in kinds[:4]]
     yield from _one_subject(shared_data.subject(name), strangers, random)
 
 
