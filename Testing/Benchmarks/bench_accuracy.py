@@ -1,7 +1,5 @@
 """Accuracy on the outside data: an independent simulator's three subjects, and real clips."""
 
-import importlib
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +9,7 @@ from echo_multiview import Grid, register, register_views
 from echo_multiview.evaluation import Evaluator
 from echo_multiview.simulation.reposing import reposed_pair, same_view_pair
 from hard_cases import retimed
-from shared_data import DATA, FAR, NEAR, REAL_CLIPS, SUBJECTS, error, off_the_truth, pairs, real_clip, subject
+from shared_data import FAR, NEAR, REAL_CLIPS, SUBJECTS, error, off_the_truth, pairs, real_clip, subject
 
 
 def run(cases, start="search", masks=False, **settings):
@@ -48,8 +46,6 @@ def upright(view):
 def accuracy():
     import peers
 
-    sys.path.append(str(DATA.parent / "baselines"))
-    sketch = importlib.import_module("sketch")
     groups = [
         pairs(NEAR),
         pairs(FAR),
@@ -58,13 +54,7 @@ def accuracy():
     head("Method", "Near pairs", "Far pairs", "Real clips, re-posed")
     row("auto", *(summary(cases, run(cases)) for cases in groups))
     row("pca", *(summary(cases, run(cases, method="pca")) for cases in groups[:2]), "")
-    tools = {
-        "the feasibility sketch": lambda *clips: sketch.register(
-            *(sketch.prepare(clip.frames, clip.grid.spacing) for clip in clips)
-        ),
-        "elastix": peers.elastix,
-        "greedy": peers.greedy,
-    }
+    tools = {"elastix": peers.elastix, "greedy": peers.greedy}
     groups[2] = [[*map(upright, case)] for case in groups[2]]
     for name, tool in tools.items():
         row(
