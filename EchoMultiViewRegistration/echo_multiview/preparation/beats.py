@@ -13,6 +13,7 @@ import numpy as np
 from ..core.grid import Floats
 from ..core.rhythm import END_SYSTOLE
 from ..core.timing import ROUNDING, Timing, frame_weights, whole_beats
+from ..numerics.array_algebra import eigh
 from .strokes import find_rhythm, unit_range
 
 HARMONICS = 2  # of the beat, in the motion features
@@ -71,7 +72,7 @@ def _harmonics(phases: Floats, count: int) -> Floats:
 
 def contraction_curve(gram: Floats, brightness: Floats) -> Floats:
     """The frames' first principal component, signed to peak at end-systole."""
-    curve = np.linalg.eigh(gram)[1][:, -1]
+    curve = eigh(gram)[1][:, -1]
     return curve * np.copysign(1, systole_evidence(curve, brightness))
 
 
@@ -138,5 +139,5 @@ def _best_period(gram: Floats, positions: Floats, lag: float) -> float:
 
 def _without_noise(gram: Floats) -> Floats:
     """Noise adds the same to every eigenvalue, and the smallest third are little else."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = eigh(gram)
     return (vectors * np.maximum(values - values[len(values) // 3], 0)) @ vectors.T

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.grid import Floats, Grid
 from ..core.kinds import CONTRAST, ECHO, MR
+from ..numerics.array_algebra import eigh
 
 THICKEST_ECHO_SLICE = 3.0  # pixels
 _SLIGHT_DOUBT = 0.05
@@ -39,6 +40,6 @@ def dark_blood_evidence(gram: Floats, brightness: Floats) -> float:
 
     So this is the skewness of the frames' first principal component, times its correlation with their brightness.
     """
-    curve = np.linalg.eigh(gram)[1][:, -1] * np.sqrt(len(gram))
+    curve = eigh(gram)[1][:, -1] * np.sqrt(len(gram))
     brightening = curve @ brightness / (np.linalg.norm(brightness) * np.sqrt(len(gram)) + 1e-30)
     return float(np.clip(brightening * np.mean(curve**3), -1, 1))

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid
 from ..core.kinds import ECHO, MR
+from ..numerics.array_algebra import inner_products
 from ..numerics.tensors import to_tensor
 from .damaged_frames import find_usable_frames, stand_ins
 from .graphics import without_graphics
@@ -128,7 +129,8 @@ def _rhythm_statistics(samples: Floats) -> tuple[Floats, Floats]:
     """The Gram matrix and the brightness of samples (frames, n)."""
     motion = (samples - samples[0]) / (np.ptp(samples) or 1)
     motion -= motion.mean(0)
-    return (motion @ motion.T).astype(np.float64), (motion @ np.square(motion).mean(0)).astype(np.float64)
+    brightness = inner_products(motion, np.square(motion).mean(0, keepdims=True))[:, 0]
+    return inner_products(motion, motion).astype(np.float64), brightness.astype(np.float64)
 
 
 def _sampling_steps(grid: Grid) -> list[int]:

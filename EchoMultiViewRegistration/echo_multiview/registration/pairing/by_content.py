@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.grid import Floats
 from ...core.rhythm import Rhythm
+from ...numerics.array_algebra import inner_products
 from ...preparation.strokes import find_rhythm
 from ...preparation.view import View
 from ..pair import TimedPair
@@ -67,7 +68,8 @@ def _compare_at(
     fixed_motion -= fixed_motion[fixed_frames].mean(0)
     moving_motion -= moving_motion[moving_frames].mean(0)
     energies = np.square(fixed_motion).sum(1)[:, None] + np.square(moving_motion).sum(1)
-    partners = Partners(fixed, moving, likeness=2 * fixed_motion @ moving_motion.T / (energies + 1e-20))
+    likeness = 2 * inner_products(fixed_motion, moving_motion) / (energies + 1e-20)
+    partners = Partners(fixed, moving, likeness)
 
     pairs = partners.best_pairs()
     ours, theirs = fixed_motion[pairs[0]], moving_motion[pairs[1]]

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from ...core.grid import Floats
+from ...numerics.array_algebra import eigh, inner_products
 from ...preparation.beats import systole_evidence
 from ...preparation.strokes import turning_points, unit_range
 from ..pair import TimedPair
@@ -26,8 +27,11 @@ _SPANS = np.linspace(0.25, 1, 16)  # of a whole contraction, that a part of a be
 
 def shared_curves(pair: TimedPair, fixed_motion: Floats, moving_motion: Floats) -> tuple[Floats, Floats]:
     """Each from 0, at the clip's fullest, to 1."""
-    left, _, right = np.linalg.svd(fixed_motion @ moving_motion.T, full_matrices=False)
-    curves = fixed_motion @ (left[:, 0] @ fixed_motion), moving_motion @ (right[0] @ moving_motion)
+    similarity = inner_products(fixed_motion, moving_motion)
+    left = eigh(inner_products(similarity, similarity))[1][:, -1]
+    right = left @ similarity
+    right /= np.linalg.norm(right) or 1
+    curves = fixed_motion @ (left @ fixed_motion), moving_motion @ (right @ moving_motion)
     if pair.fixed.timing_is_given:
         end_diastole = np.cos(2 * np.pi * pair.fixed_timing.phase(pair.fixed.frame_positions))
         evidence = -curves[0] @ end_diastole

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ...core.grid import Floats
 from ...core.rhythm import Rhythm
+from ...numerics.array_algebra import inner_products
 
 _SHORTEST_BREATH = 1.4  # beats
 _RESTRAINT = 0.15  # of a clip of one beat, beside a pair's weight of 1; it falls with the square of the beats
@@ -48,7 +49,7 @@ def smooth_drifts(
     differences[np.arange(len(shifts)), pairs[0]] = -1
     differences[np.arange(len(shifts)), fixed_count + pairs[1]] = 1
     differences -= differences.mean(0)  # a shift common to all pairs belongs to the pose
-    normal = differences.T @ differences
+    normal = inner_products(differences.T, differences.T)
     normal[:fixed_count, :fixed_count] += _penalty(fixed)
     normal[fixed_count:, fixed_count:] += _penalty(moving)
     drifts = np.linalg.solve(normal, differences.T @ shifts)
