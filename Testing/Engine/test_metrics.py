@@ -32,7 +32,7 @@ def views(study):
 
 
 def paired(clips, masks=None):
-    views = prepare_views(clips, masks=masks, timings=[Timing(FRAMES, 0, SYSTOLE)] * 2)
+    views = prepare_views(clips, masks=masks, timings=[Timing(FRAMES, 0, SYSTOLE)] * 2, kinds=["echo"] * 2)
     assert views[0].scale == 1
     return pair_frames(TimedPair.of(*views), np.eye(4))
 
