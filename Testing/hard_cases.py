@@ -20,9 +20,9 @@ def sector_of(view):
     return view.clip.frames.max(0) > 0
 
 
-def with_overlap(fixed, moving, overlap, random):
+def with_overlap(fixed, moving, overlap, random, normal=None):
     """Both views cut back, across the heart, until they share that much of the smaller one; or less than nothing."""
-    normal = _direction(random)
+    normal = _direction(random) if normal is None else normal
     fixed_heights, moving_heights, shared = _heights(fixed, moving, normal)
     middle = np.median(shared)
 

@@ -8,7 +8,7 @@ import pytest
 import hard_cases
 from echo_multiview import register, register_views
 from echo_multiview.registration import placement
-from shared_data import error
+from shared_data import FAR, NEAR, error, pairs
 
 X, Y, LONG_AXIS = np.eye(3)
 MID_VENTRICLE = 46.6  # mm along the long axis of the study's heart
@@ -67,3 +67,11 @@ def test_landmarks_that_the_images_contradict_are_named(study):
 def test_landmarks_do_not_vouch_for_another_heart(study, stranger):
     clicks = hard_cases.clicks(study[0], stranger, np.random.default_rng(0))
     assert not register(study[0].clip, stranger.clip, **clicks).reliable
+
+
+@pytest.mark.shared
+def test_a_sliver_that_correlates_by_chance_does_not_displace_the_right_pose():
+    fixed, moving = hard_cases.with_overlap(
+        *pairs(NEAR + FAR)[13], 0.4, None, np.array([-0.237277, -0.248843, 0.93903])
+    )
+    assert error(fixed, moving, register(fixed.clip, moving.clip).moving_to_fixed).tre < 3

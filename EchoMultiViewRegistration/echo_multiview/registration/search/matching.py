@@ -20,7 +20,7 @@ from ..pair import TimedPair
 from ..pairing.paired_views import PairedViews
 from ..pairing.pairing import pair_frames
 from ..verdict.evidence import weigh_evidence
-from ..verdict.rule import RULE
+from ..verdict.rule import FAILURE_DEGREES, RULE
 from .fourier import QUICK, THIN, THOROUGH, Effort, FourierSearch
 
 _COARSE_STEPS, _FINALIST_STEPS, _MOST_FINE_STEPS = 3, 4, 12
@@ -94,7 +94,7 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
         if best is None or finalists.best_rank >= _WORTH_REFINING * rank_to_beat:
             winner = _play_off(timed_pair, finalists.contenders[: 1 if effort is QUICK else None])
             found = _refine(timed_pair, correlation, winner)
-            if best is None or found.rank > _CLEARLY_BETTER * best.rank:
+            if best is None or _displaces(found, best):
                 best, origin = found, winner
         best = _with_rivals(best, origin, attempts)
 
@@ -104,6 +104,16 @@ def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None
             break
     assert best is not None
     return best
+
+
+def _displaces(found: Match, best: Match) -> bool:
+    """A sliver that could turn freely may correlate well by chance. It stays a rival, and so still casts doubt."""
+
+    def is_held(match: Match) -> bool:
+        error = match.evidence.standard_error_degrees
+        return error is not None and error < FAILURE_DEGREES
+
+    return found.rank > _CLEARLY_BETTER * best.rank and (is_held(found) or not is_held(best))
 
 
 def match_near(pair: TimedPair, pose: FixedToMoving, progress: Progress) -> Match:
