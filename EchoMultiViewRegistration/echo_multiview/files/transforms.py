@@ -16,6 +16,7 @@ from ..core.result import Result
 from .names import PathLike, existing
 from .output import whole_file
 
+_HDF5_OVERHEAD = 2**17  # bytes, at most
 _EXTENSIONS = (".tfm", ".txt", ".h5")
 _NON_LINEAR = re.compile("Spline|Field|Kernel")
 
@@ -36,6 +37,10 @@ def write_transform(moving_to_fixed: Matrix | Result, path: PathLike, deformatio
 
 def _write_and_verify(transform: sitk.Transform, path: Path) -> bool:
     """ITK does not notice when a write fails."""
+    expected = _parameters(transform)
+    if path.suffix == ".h5":  # after a failed write HDF5 crashes the process as it exits, so try for the room first
+        path.write_bytes(bytes(np.array(expected).nbytes + _HDF5_OVERHEAD))
+        path.write_bytes(b"")
     try:
         sitk.WriteTransform(transform, str(path))
         stored = _parameters(sitk.ReadTransform(str(path)))
@@ -43,7 +48,6 @@ def _write_and_verify(transform: sitk.Transform, path: Path) -> bool:
         return False
     if path.suffix in (".tfm", ".txt") and not path.read_bytes().endswith(b"\n"):
         return False
-    expected = _parameters(transform)
     return len(stored) == len(expected) and np.allclose(stored, expected)
 
 
