@@ -47,9 +47,3 @@ def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
         used.add(free.casefold())
         chosen.append(free)
     return chosen
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sorting key by which frame2 comes before frame10."""
-    parts = re.split(r"(\d+)", path.name.casefold())  # text and numbers in turn
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
