@@ -1,22 +1,29 @@
 """Time and memory, beside the peers."""
 
-import contextlib
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from collections import namedtuple
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import peers
 import psutil
 import SimpleITK as sitk
-from measuring import CLINICAL_SIZE, clinical_pair, head, peak_megabytes, row, small_pair, timed, warm_median
-from writers import volume_image, write_4d
+from measuring import (
+    CLINICAL_SIZE,
+    clinical_pair,
+    fresh_pairs,
+    head,
+    median_and_range,
+    peak_megabytes,
+    row,
+    small_pair,
+    timed,
+    warm_median,
+)
+from writers import volume_image
 
 from echo_multiview import Settings, fuse, register, register_views
 from echo_multiview.core.grid import transform_points
@@ -24,12 +31,8 @@ from echo_multiview.simulation import WINDOWS, simulate_study
 from known_deformation import KnownDeformation
 from shared_data import error
 
-COMMAND = [sys.executable, "-m", "echo_multiview"]
 PEERS = {"elastix": peers.elastix, "greedy": peers.greedy}
 METHODS = "auto", "pca", "particle-filter", "ssd", "phase", "exhaustive"
-# The moving window, and the haze.
-FRESH_PAIRS = ("offaxis1", 0.2), ("offaxis2", 0.5), ("narrow", 0.8), ("parasternal", 0.2), ("subcostal", 0.8)
-FIRST_FRESH_SEED = 8100
 
 Run = namedtuple("Run", "seconds error reliable megabytes", defaults=("", ""))
 
@@ -46,14 +49,13 @@ def speed():
     head("Pairs", "Method", *columns, "Failed", "Reliable", "Peak MB")
     for name, size in (("Clinical", CLINICAL_SIZE), ("2 mm", None)):
         runs = []
-        for seed, (window, haze) in enumerate(FRESH_PAIRS, FIRST_FRESH_SEED):
-            views = simulate_study(["apical", window], seed=seed, size=size, frame_count=15, haze=haze)
+        for views in fresh_pairs(size):
             runs.append(side_by_side(*views, measures_memory=not runs))
         seconds = {method: np.array([run[method].seconds for run in runs]) for method in runs[0]}
         for method, first in runs[0].items():
             errors = [run[method].error for run in runs]
             figures = [seconds[method], *(seconds[peer] / seconds[method] for peer in PEERS)]
-            cells = [f"{np.median(each):.3g} ({each.min():.3g}-{each.max():.3g})" for each in figures]
+            cells = [median_and_range(each) for each in figures]
             reliable = "" if method in PEERS else sum(run[method].reliable for run in runs)
             tre = float(np.median([each.tre for each in errors]))
             row(name, method, *cells, tre, sum(each.failed for each in errors), reliable, first.megabytes)
@@ -92,37 +94,6 @@ def busy():
                 other.kill()
                 other.wait()
         row(method, idle, crowded, crowded / idle, np.array_equal(alone.moving_to_fixed, beside.moving_to_fixed))
-
-
-def write_pair(views, folder):
-    return [
-        write_4d(view.clip.frames, view.clip.grid, Path(folder, f"{view.clip.name}.mha"), compress=True)
-        for view in views
-    ]
-
-
-def call(*words):
-    return subprocess.run([*map(str, words)], capture_output=True, check=False).returncode
-
-
-def command():
-    head("Command", "Seconds", "Exit status")
-    for words in (["--help"], ["register"]):
-        row(*words, *warm_median(partial(call, *COMMAND, *words)))
-    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
-        with tempfile.TemporaryDirectory() as folder:
-            files, out = write_pair(views, folder), Path(folder, "out")
-            Path(folder, "t.csv").write_text("fixed,moving\n" + ",".join(map(str, files)))
-            row(f"register, {name}", *warm_median(partial(call, *COMMAND, "register", *files, "-o", out), 2))
-            row(
-                f"a minimal elastix script, {name}",
-                *warm_median(partial(call, sys.executable, peers.__file__, *files, out / "a.txt"), 1),
-            )
-            row(f"register --fuse, {name}", *timed(partial(call, *COMMAND, "register", *files, "-o", out, "--fuse")))
-            row(
-                f"evaluate, one pair, four methods, {name}",
-                *timed(partial(call, *COMMAND, "evaluate", Path(folder, "t.csv"), "-o", out)),
-            )
 
 
 def bspline():
@@ -166,36 +137,3 @@ def resampling_seconds(clips, onto):
     reference = volume_image(onto.frames[0], onto.grid)
     images = (volume_image(frame, clip.grid) for clip in clips for frame in clip.frames)
     return sum(timed(partial(sitk.Resample, image, reference))[0] for image in images)
-
-
-def batch():
-    head("Batch", "Seconds", "Exit status", "Peak MB in each quarter of the run")
-    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "t.csv").write_text(
-                "fixed,moving\n" + (",".join(map(str, write_pair(views, folder))) + "\n") * 66
-            )
-            began, sizes = time.perf_counter(), []
-            process = psutil.Popen(
-                [*COMMAND, "batch", f"{folder}/t.csv", "-o", f"{folder}/out"],
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            while process.poll() is None:
-                time.sleep(0.05)
-                with contextlib.suppress(psutil.Error):
-                    sizes.append(sum(each.memory_info().rss for each in [process, *process.children()]))
-            row(
-                f"66 pairs, {name}",
-                time.perf_counter() - began,
-                process.returncode,
-                [round(max(part) / 1e6) for part in np.array_split(sizes, 4)],
-            )
-
-    head("A clinical pair of 150 frames", "Seconds", "TRE (mm)", "Peak MB")
-    views = clinical_pair()
-    for name, order in (("ten beats", np.arange(150) % 15), ("one beat", np.arange(150) // 10)):
-        clips = [replace(view.clip, frames=view.clip.frames[order], frame_times=None) for view in views]
-        work = partial(register, *clips, device="cpu")
-        megabytes, result = peak_megabytes(work)
-        row(name, timed(work)[0], error(*views, result.moving_to_fixed).tre, round(megabytes))

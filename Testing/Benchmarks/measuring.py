@@ -11,6 +11,9 @@ from echo_multiview.simulation import simulate_study
 from shared_data import DATA, error
 
 CLINICAL_SIZE = (224, 176, 208)
+# The moving window, and the haze.
+FRESH_PAIRS = ("offaxis1", 0.2), ("offaxis2", 0.5), ("narrow", 0.8), ("parasternal", 0.2), ("subcostal", 0.8)
+FIRST_FRESH_SEED = 8100
 
 
 @cache
@@ -20,6 +23,11 @@ def clinical_pair(seed=11, size=CLINICAL_SIZE, frame_count=15):
 
 def small_pair():
     return simulate_study(["apical", "offaxis2"], seed=12)
+
+
+def fresh_pairs(size):
+    for seed, (window, haze) in enumerate(FRESH_PAIRS, FIRST_FRESH_SEED):
+        yield simulate_study(["apical", window], seed=seed, size=size, frame_count=15, haze=haze)
 
 
 def timed(work):
@@ -32,6 +40,10 @@ def warm_median(work, runs=5):
     """Seconds, after one run that is not counted; and the last outcome."""
     seconds, outcomes = zip(*(timed(work) for _ in range(runs + 1)), strict=True)
     return statistics.median(seconds[1:]), outcomes[-1]
+
+
+def median_and_range(figures):
+    return f"{np.median(figures):.3g} ({min(figures):.3g}-{max(figures):.3g})"
 
 
 def peak_megabytes(work):

@@ -13,10 +13,10 @@ sys.path += map(str, [TESTING, TESTING / "Files", TESTING / "Slicer", TESTING.pa
 SECTIONS = {
     "speed": "bench_speed",
     "busy": "bench_speed",
-    "command": "bench_speed",
+    "command": "bench_command",
     "bspline": "bench_speed",
     "study": "bench_speed",
-    "batch": "bench_speed",
+    "batch": "bench_command",
     "panel": "bench_panel",
     "cuda": "bench_cuda",
     "accuracy": "bench_accuracy",
