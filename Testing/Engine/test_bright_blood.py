@@ -8,7 +8,7 @@ import pytest
 
 import clinic_cases
 from clinic_cases import echo_like_copy, pairing_error
-from echo_multiview import InputError, fuse, register, register_views
+from echo_multiview import Clip, InputError, fuse, register, register_views
 from echo_multiview.preparation.statistics import inspect_clip
 from echo_multiview.simulation import simulate_recording, simulate_study
 from echo_multiview.simulation.reposing import reposed_pair
@@ -32,6 +32,16 @@ def test_kinds_are_found_and_aligned(kinds):
     assert pairing_error(result.frame_pairing, fixed, moving) < 0.1
     assert fixed.contraction[result.fixed_rhythm.beats[0].end_systole] > 0.85
     assert result.dice.after > 0.85
+
+
+@pytest.mark.parametrize("pixel", [3, 4.5])
+def test_cine_mr_with_coarse_pixels_is_still_mr_and_coarse_echo_still_echo(pixel):
+    clip = simulate_recording("mr", seed=2, spacing=pixel).clip
+    assert inspect_clip(clip).with_kind(None).kind == "mr"
+    assert inspect_clip(clip).clip is clip  # its air is not padding
+    echo = recording("echo").clip
+    frames = echo.frames[:, ::2, ::2, ::2]
+    assert inspect_clip(Clip(frames, echo.grid.part(0, 2, frames.shape[1:]))).with_kind(None).kind == "echo"
 
 
 def test_two_contrast_clips_align_and_fuse():

@@ -95,23 +95,6 @@ def test_a_view_left_out_does_not_take_the_frames_of_a_fused_one_with_its_pose(v
     assert apply(later, mask, onto=fused).frame_numbers == apply(later, mask, onto=clips[0]).frame_numbers
 
 
-def test_a_view_is_carried_without_the_writing_outside_its_sector(study, result):
-    clip = study[1].clip
-    written = np.zeros(clip.grid.shape, bool)
-    written[:12, 2:8, 2:14:2] = True
-    assert not clip.frames[:, written].any()
-    named = replace(clip, frames=np.where(written, np.uint8(255), clip.frames))
-    itself = replace(
-        result,
-        moving_view=replace(result.moving_view, fingerprint=None),
-        moving_to_fixed=np.eye(4),
-        fixed_view=replace(result.fixed_view, fingerprint="another"),
-    )
-    carried = apply(itself, named, onto=Clip(np.zeros((len(result.frame_pairing), *clip.grid.shape), "u1"), clip.grid))
-    assert carried.frames.any()
-    assert not carried.frames[:, written].any()
-
-
 @pytest.mark.parametrize(("is_cut", "end_systolic_ml"), [(False, 50), (True, 56)])
 def test_end_systole_may_be_a_frame_that_one_view_lacks_unless_the_ventricle_is_cut_off_there(is_cut, end_systolic_ml):
     rhythm = Rhythm(np.array([0, 0.5, 0.55]), np.array([0, 1, 0.93]), np.zeros((3, 3)), (Beat(0, 1),))

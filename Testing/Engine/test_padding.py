@@ -119,17 +119,25 @@ def cine(study):
     return Clip(frames, Grid.from_geometry(frames.shape, 0.9))
 
 
-def test_text_a_clock_and_a_trace_are_not_the_sector_of_a_cine(study):
-    clean = cine(study)
+GRAPHICS = {
+    "name": lambda pen, width, height, number: pen.text((2, 2), "Doe, Jane", 255),
+    "name at first": lambda pen, width, height, number: number == 0 and pen.text((2, 2), "Doe, Jane", 255),
+    "clock": lambda pen, width, height, number: pen.text((width - 50, 2), f"12:00:{number:02}", 255),
+    "trace": lambda pen, width, height, number: pen.line([(2, 20), (2, height - 2), (20 * number, height - 2)], 200),
+    "banner": lambda pen, width, height, number: pen.rectangle([0, 0, width, 14], 120),
+    "border": lambda pen, width, height, number: pen.rectangle([0, 0, width - 1, height - 1], outline=90, width=3),
+}
+
+
+@pytest.mark.parametrize("drawn", [*GRAPHICS, "all"])
+def test_what_is_drawn_on_the_screen_is_not_the_sector_of_a_cine(study, drawn):
+    frames = np.pad(cine(study).frames, [(0, 0), (0, 0), (14, 14), (14, 14)])
+    clean = Clip(frames.copy(), Grid.from_geometry(frames.shape, 0.9))
     assert inspect_clip(clean).clip is clean
-    frames = clean.frames.copy()
-    height, width = frames.shape[2:]
     for number, frame in enumerate(frames):
         picture = Image.fromarray(frame[0])
-        pen = ImageDraw.Draw(picture)
-        pen.text((2, 2), "Doe, Jane", 255)
-        pen.text((width - 50, 2), f"12:00:{number:02}", 255)
-        pen.line([(2, 20), (2, height - 2), (20 * number, height - 2)], 200)
+        for draw in GRAPHICS.values() if drawn == "all" else [GRAPHICS[drawn]]:
+            draw(ImageDraw.Draw(picture), *picture.size, number)
         frame[0] = picture
     sector = sector_of(replace(clean, frames=frames))
     assert share_that_differs(sector, sector_of(clean)) < 0.02

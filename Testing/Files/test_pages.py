@@ -272,5 +272,6 @@ def test_the_screen_text_of_a_real_cine_is_not_shown():
     for frames in (clip.frames, clip.frames[:1]):
         (sector,) = Shown(Clip(frames, clip.grid)).sector
         margins = [np.s_[:15], np.s_[-14:], np.s_[:, :40], np.s_[:, -25:]]
-        assert all(frames[0, 0][margin].max() > 80 and not sector[margin].any() for margin in margins)
+        assert all(frames[0, 0][margin].max() > 80 for margin in margins)
+        assert all((frames[0, 0] * sector)[margin].max() < 80 for margin in margins)  # its corner has two faint ticks
         assert sector[60:170, 150:200].all()

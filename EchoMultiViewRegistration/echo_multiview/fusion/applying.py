@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import overload
 
 import numpy as np
@@ -14,8 +13,7 @@ from ..core.grid import Floats, Grid, transform_points
 from ..core.identity import ViewIdentity
 from ..core.mapping import ViewMapping
 from ..core.result import Result
-from ..preparation.source import Source
-from .channels import carried_clip, carried_mask, check_frame, has_labels
+from .channels import carried_clip, carried_mask, check_frame
 from .fusion import Fused
 
 _UNBENDING_STEPS = 20  # each multiplies the error by the bend's slope, which is well under a half
@@ -67,23 +65,19 @@ def apply(
     if onto_frame is not None or (isinstance(data, Mask) and frame is not None):
         raise InputError(f"'{data.name}' goes to the frames that are paired with its own, so they cannot be chosen.")
 
+    is_the_view = False
     if result is not None and isinstance(data, Clip) and _is_view(data, result.moving_view):
         data = data.moved(np.linalg.inv(result.moving_view.motion_since(data)))
-        data = _without_writing(data)
+        is_the_view = True
     mapping = _mapping(result, onto, data)
     _check_meets(data, mapping, onto, result)
     if isinstance(data, Mask):
         return carried_mask(data, mapping, onto)
-    return carried_clip(data, mapping, onto, frame, interpolation)
+    return carried_clip(data, mapping, onto, frame, interpolation, is_the_view)
 
 
 def _is_view(clip: Clip, view: ViewIdentity) -> bool:
     return view.is_same_view(ViewIdentity.of(clip))
-
-
-def _without_writing(view: Clip) -> Clip:
-    """What is burnt in outside the sector may name a patient. Labels have no sector to tell it by."""
-    return view if has_labels(view.frames) else replace(view, frames=Source.of(view).frames)
 
 
 def _mapping(result: Result | None, onto: Clip | None, data: Clip | Mask | None) -> ViewMapping:

@@ -18,6 +18,7 @@ from ..core.mapping import ViewMapping, normalise_rows
 from ..core.mask_times import MaskTimes
 from ..numerics.tensors import CPU
 from ..preparation.carrying import carry_frames, carry_mask
+from ..preparation.scanned import channel_without_writing, writing_note
 from ..preparation.sector import enclosed
 from ..preparation.source import Source
 from ..preparation.statistics import inspect_clip
@@ -41,13 +42,19 @@ def carried_mask(mask: Mask, mapping: ViewMapping, onto: Clip) -> Mask:
     return carry_mask(mask, for_drawings(mapping, mask.frame_numbers), onto.grid)
 
 
-def carried_clip(clip: Clip, mapping: ViewMapping, onto: Clip, frame: int | None, interpolation: str | None) -> Clip:
+def carried_clip(
+    clip: Clip, mapping: ViewMapping, onto: Clip, frame: int | None, interpolation: str | None, is_the_view: bool
+) -> Clip:
+    """``is_the_view`` if it is the recording that was registered, and not a channel that lies on that."""
     check_size(clip.name, onto.grid.shape, len(onto.frames))
     count = len(mapping.moving_drift)
     notes = []
     is_labels = interpolation in (None, "nearest") and has_labels(clip.frames)
     if is_labels and interpolation is None:
         notes.append(f"'{clip.name}' was taken for a label map, so its values were not blended.")
+    if not is_labels and (plain := _without_writing(clip, is_the_view)) is not None:
+        clip = replace(clip, frames=plain)
+        notes.append(writing_note(clip.name))
     if len(clip.frames) == 1 and frame is None and count > 1:
         notes.append(f"'{clip.name}' is a single volume, and was taken to belong to frame 0.")
     numbers = _frame_numbers(clip, frame, count, is_labels)
@@ -80,10 +87,21 @@ def has_labels(frames: NDArray[Any]) -> bool:
         return frame is not None
     if not np.array_equal(frame, np.round(frame)):
         return False
-    both_labelled = (frame[..., 1:] != 0) & (frame[..., :-1] != 0)
+    if is_label_map(frames):
+        return True
+    labelled = frame != 0
+    others = labelled & (frame != np.median(frame[labelled]))  # a channel's "no flow" may fill most of its sector
+    both_labelled = others[..., 1:] & others[..., :-1]
     edges = (frame[..., 1:] != frame[..., :-1]) & both_labelled
-    is_flat = bool(edges.sum() < _MOST_EDGES_WITHIN_LABELS * both_labelled.sum())
-    return is_label_map(frames) or (is_flat and not frame.all())
+    return bool(edges.sum() < _MOST_EDGES_WITHIN_LABELS * both_labelled.sum()) and not labelled.all()
+
+
+def _without_writing(clip: Clip, is_the_view: bool) -> NDArray[Any] | None:
+    """None if it has none."""
+    if not is_the_view:
+        return channel_without_writing(clip.frames, _padding(clip.frames) or 0.0)
+    statistics = inspect_clip(clip).without_writing()
+    return statistics.clip.frames if statistics.had_writing else None
 
 
 def _only_label(frames: NDArray[Any]) -> Any:
@@ -134,15 +152,20 @@ def _carried_frames(
 
 
 def _as_source(clip: Clip) -> Source:
-    """With its values untouched. It has padding, which is never blended in, if one value fills most of the corners."""
-    ends = [0, -1]
-    values, counts = np.unique(clip.frames[np.ix_(range(len(clip.frames)), ends, ends, ends)], return_counts=True)
-    is_padded = counts.max() > counts.sum() / 2 and np.isfinite(values[counts.argmax()])
-    padding = float(values[counts.argmax()]) if is_padded else 0.0
+    """With its values untouched. Its padding is never blended in."""
+    padding = _padding(clip.frames)
     has_value = np.zeros(clip.grid.shape, bool)
     for frame in clip.frames:
-        has_value |= np.isfinite(frame) & (frame != padding if is_padded else True)
+        has_value |= np.isfinite(frame) & (True if padding is None else frame != padding)
     if not has_value.any():
         has_value[:] = True
-    statistics = replace(inspect_clip(clip), clip=clip, padding=padding)
+    statistics = replace(inspect_clip(clip), clip=clip, padding=padding or 0.0)
     return Source(clip.frames, clip.grid, enclosed(has_value), statistics, CPU)
+
+
+def _padding(frames: NDArray[Any]) -> float | None:
+    """The finite value that fills most of the corners, if one does."""
+    ends = [0, -1]
+    values, counts = np.unique(frames[np.ix_(range(len(frames)), ends, ends, ends)], return_counts=True)
+    commonest = float(values[counts.argmax()])
+    return commonest if counts.max() > counts.sum() / 2 and np.isfinite(commonest) else None

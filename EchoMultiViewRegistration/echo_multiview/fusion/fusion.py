@@ -22,6 +22,7 @@ from ..core.settings import Settings
 from ..numerics.devices import run_on_device
 from ..numerics.splines import displacements_of
 from ..preparation.carrier import Tone, frame_groups, table_bytes
+from ..preparation.scanned import writing_note
 from ..preparation.source import Source
 from ..preparation.statistics import common_scale
 from .beat import fused_frames
@@ -144,9 +145,8 @@ class Fusion:
         extended = extended_grid(sources, choice.mappings)
         wanted = extended if voxel_size is None else with_voxels(extended, voxel_size)
         self.grid, size_notes = fitting_grid(wanted, self.frame_count, sources)
-        written = [name for name, source in zip(self.view_names, sources, strict=True) if source.had_writing]
-        writing_notes = (f"The writing outside the sector of '{name}' is left out." for name in written)
-        self.notes = (*choice.notes, *writing_notes, *frames.notes, *size_notes)
+        written = [name for name, source in zip(self.view_names, sources, strict=True) if source.statistics.had_writing]
+        self.notes = (*choice.notes, *map(writing_note, written), *frames.notes, *size_notes)
 
         mappings = frames.mappings
         pairs = self._summaries(mappings, Mixes.over(frames.usable, self._thinned[0], mappings[0]))

@@ -10,7 +10,9 @@ from ..core.grid import Floats, Grid
 from ..core.kinds import CONTRAST, ECHO, MR
 from ..numerics.array_algebra import eigh
 
-THICKEST_ECHO_SLICE = 3.0  # pixels
+_THICKEST_ECHO_SLICE = 3.0  # pixels
+# However coarse its pixels, a stack has slices of at least this many millimetres, and this many pixels.
+_THINNEST_MR_SLICE, _LEAST_SLICE_OVER_PIXEL = 4.9, 1.5
 _SLIGHT_DOUBT = 0.05
 _FULL_BOX = 0.9  # share of it with data; no sector has that much
 # Of the evidence for dark blood, which is about 0.5 in a resting heart and less in a fast or failing one.
@@ -23,12 +25,18 @@ class KindGuess:
     doubt: float = 0.0  # above 0, the opposite brightness of blood is worth a try; the more, the sooner
 
 
+def has_thick_slices(grid: Grid) -> bool:
+    """As cine MR has. Echo that was made coarse is so along all its axes."""
+    finest, pixel, thickness = np.sort(grid.spacing)
+    is_coarse_stack = thickness >= max(_THINNEST_MR_SLICE, _LEAST_SLICE_OVER_PIXEL * pixel)
+    return not grid.is_planar and bool(is_coarse_stack or thickness > _THICKEST_ECHO_SLICE * finest)
+
+
 def guess_kind(grid: Grid, filled: float, evidence: float) -> KindGuess:
     """``filled`` is the share of the box that is not padding. ``evidence`` is that for dark blood."""
-    has_thick_slices = not grid.is_planar and grid.spacing.max() > THICKEST_ECHO_SLICE * grid.spacing.min()
-    if has_thick_slices and filled > _FULL_BOX:
+    if has_thick_slices(grid) and filled > _FULL_BOX:
         return KindGuess(MR)
-    if has_thick_slices:  # MR that has been cut, or echo that has been resampled
+    if has_thick_slices(grid):  # MR that has been cut, or echo that has been resampled
         return KindGuess(ECHO if evidence > _SURELY_DARK else MR, _SLIGHT_DOUBT)
     if evidence < _BRIGHT_BELOW:
         return KindGuess(MR if filled > _FULL_BOX else CONTRAST, max(_SLIGHT_DOUBT, 1 + evidence))

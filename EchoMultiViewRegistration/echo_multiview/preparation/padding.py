@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.grid import Floats, Grid
-from .kind import THICKEST_ECHO_SLICE
+from .kind import has_thick_slices
 from .sector import Voxels, enclosed, grown, without_specks
 
 # Shares of the clip's contrast.
@@ -66,9 +66,7 @@ def with_constant_padding(
 
     ``samples`` are finite voxels on a coarse lattice, and ``sector`` is theirs if the padding is taken as exact.
     """
-    if (
-        not grid.is_planar and grid.spacing.max() > THICKEST_ECHO_SLICE * grid.spacing.min()
-    ):  # MR, whose air and lungs are data
+    if has_thick_slices(grid):  # MR, whose air and lungs are data
         return None
     padding = _measure(_corners(samples), samples)
     if padding is None:

@@ -14,7 +14,6 @@ from ..core.clip import Clip
 from ..core.grid import Floats, Grid, transform_points
 from ..numerics.resampling import in_box
 from ..numerics.tensors import CPU, to_array, to_tensor
-from .scanned import scanned_region
 from .sector import find_sector
 from .statistics import ClipStatistics, inspect_clip
 
@@ -28,16 +27,10 @@ class Source:
     sector: NDArray[np.bool_]
     statistics: ClipStatistics  # of the whole clip
     device: torch.device
-    had_writing: bool = False  # outside the sector; it may name a patient, so it is gone from ``frames``
 
     @classmethod
     def of(cls, clip: Clip, device: torch.device = CPU) -> Source:
-        statistics = inspect_clip(clip)
-        scanned, had_writing = scanned_region(statistics)
-        if had_writing:
-            frames = statistics.clip.frames
-            plain = np.where(scanned, frames, frames.dtype.type(statistics.padding))
-            statistics = inspect_clip(replace(clip, frames=plain))
+        statistics = inspect_clip(clip).without_writing()
         frames = statistics.clip.frames
         usable = frames if statistics.usable.all() or not statistics.usable.any() else frames[statistics.usable]
         has_echo = np.fmax.reduce(usable) > statistics.padding
@@ -47,7 +40,7 @@ class Source:
         if np.count_nonzero(sector) > _ALL_SECTOR * sector.size:  # a crop, whose commonest grey is no padding
             statistics = replace(statistics, padding=min(0.0, statistics.darkest))
             sector[:] = True
-        return cls(frames, clip.grid, sector, statistics, device, had_writing)
+        return cls(frames, clip.grid, sector, statistics, device)
 
     def thinned(self, voxel: float) -> Source:
         """Every few voxels, so that they lie about that many millimetres apart."""

@@ -17,9 +17,9 @@ from ..core.kinds import ECHO, MR
 from ..numerics.array_algebra import inner_products
 from ..numerics.tensors import to_tensor
 from .damaged_frames import find_usable_frames, stand_ins
-from .graphics import without_graphics
 from .kind import dark_blood_evidence, guess_kind
 from .padding import with_constant_padding
+from .scanned import without_writing
 from .sector import Voxels, enclosed
 
 FEWEST_FRAMES_IN_MOTION = 3
@@ -43,6 +43,7 @@ class ClipStatistics:
     brightness: Floats  # of the moving tissue, by frame
     kind: str = ECHO
     kind_doubt: float = 0.0  # as in KindGuess
+    had_writing: bool = False  # outside the sector; it may name a patient, so it is gone from ``clip``
 
     @property
     def has_bright_blood(self) -> bool:
@@ -55,6 +56,11 @@ class ClipStatistics:
         evidence = 0.0 if self.is_still else dark_blood_evidence(self.gram, self.brightness)
         guess = guess_kind(self.clip.grid, float(self.sector.mean()), evidence)
         return replace(self, kind=guess.kind, kind_doubt=guess.doubt)
+
+    def without_writing(self) -> ClipStatistics:
+        """Itself, or those of a cleaned copy if there is writing outside the sector."""
+        plain = without_writing(self.clip.frames, self.usable, self.padding, self.brightest - self.darkest)
+        return self if plain is None else replace(_inspect(replace(self.clip, frames=plain)), had_writing=True)
 
     def with_rhythm_of(self, samples: Floats) -> ClipStatistics:
         """With the rhythm that other samples (frames, n) of the same frames show."""
@@ -88,11 +94,14 @@ class ClipStatistics:
 
 
 def inspect_clip(clip: Clip) -> ClipStatistics:
-    """Its ``clip`` is a cleaned copy if the padding is only nearly constant, or has text on it."""
+    """Its ``clip`` is a cleaned copy if the padding is only nearly constant, or if a 2D cine has writing on it."""
+    statistics = _inspect(clip)
+    return statistics.without_writing() if clip.grid.is_planar else statistics
+
+
+def _inspect(clip: Clip) -> ClipStatistics:
     samples, padding, sector = _sample(clip)
     cleaned = with_constant_padding(clip.frames, samples, clip.grid, sector)
-    if clip.grid.is_planar and (plain := without_graphics(clip.frames if cleaned is None else cleaned)) is not None:
-        cleaned = plain
     if cleaned is not None:
         clip = replace(clip, frames=cleaned)
         samples, padding, sector = _sample(clip)

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid, Matrix, transform_points
 from ..core.planes import Plane
-from ..preparation.scanned import scanned_region
 from ..preparation.sector import Voxels
-from ..preparation.statistics import inspect_clip
+from ..preparation.source import Source
 
 Tiles = NDArray[np.uint8]
 """Grey pictures ``[plane, row, column]``, black wherever nothing was scanned."""
@@ -34,10 +33,11 @@ class Shown:
     """A clip as pictures show it: within its sector, and between its own black and white."""
 
     def __init__(self, clip: Clip) -> None:
-        statistics = inspect_clip(clip)
+        self.source = Source.of(clip)
+        statistics = self.source.statistics
         self.clip = statistics.clip
         self.padding = statistics.padding
-        self.sector, _ = scanned_region(statistics)
+        self.sector = self.source.sector
         steps = [max(1, length // _THINNED_LENGTH) for length in clip.grid.shape]
         thinned = tuple(slice(None, None, step) for step in steps)
         inside = self.sector[thinned]
