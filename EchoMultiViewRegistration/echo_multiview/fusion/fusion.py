@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..core.assignment import Placed
 from ..core.clip import Clip
 from ..core.errors import InputError
 from ..core.grid import Matrix
+from ..core.identity import ViewIdentity
 from ..core.mapping import ViewMapping
 from ..core.progress import Progress, ProgressCallback
 from ..core.settings import Settings
@@ -48,6 +49,7 @@ class Fused(Clip):
     field_of_view_gain: float = 1.0  # the volume that it shows, over the fixed view's
     mappings: tuple[ViewMapping, ...] = ()  # from this clip's space and frames into each view, with its bend
     bends_mm: tuple[float, ...] = ()  # root mean square, where the view meets the fixed one
+    view_identities: tuple[ViewIdentity, ...] = ()  # with the headers that they had when they were fused
 
     def moved(self, matrix: Matrix) -> Fused:
         mappings = tuple(mapping.with_fixed_moved(matrix) for mapping in self.mappings)
@@ -96,6 +98,7 @@ def fuse(
         field_of_view_gain=fusion.field_of_view_gain,
         mappings=fusion.mappings,
         bends_mm=fusion.bends_mm,
+        view_identities=fusion.view_identities,
     )
 
 
@@ -119,6 +122,7 @@ class Fusion:
         bend: bool = True,
         beat_frames: int | None = None,
         voxel_size: float | None = None,
+        known: Mapping[Clip, Source] | None = None,  # of views whose sectors the caller has found already
     ) -> None:
         check_fusion_options(mode, bend, beat_frames, voxel_size)
         self._mode = mode
@@ -126,13 +130,14 @@ class Fusion:
         choice = choose_views(views, results, include_doubtful)
         fixed = choice.clips[0]
         self.view_names = tuple(clip.name for clip in choice.clips)
+        self.view_identities = tuple(map(ViewIdentity.of, choice.clips))
         self.left_out = choice.left_out
         self.dtype: np.dtype[Any] = np.dtype(np.float32) if fixed.frames.dtype.kind == "b" else fixed.frames.dtype
 
         sources = []
         for number, clip in enumerate(choice.clips):
             progress.part(0, 0.1).item(number, len(choice.clips), f"Preparing {clip.name}")
-            sources.append(Source.of(clip, device))
+            sources.append(replace(known[clip], device=device) if known else Source.of(clip, device))
         if not sources[0].sector.any():
             raise InputError(f"'{fixed.name}' is blank: it shows nothing to fuse the other views onto.")
         widest = max((source.statistics for source in sources), key=lambda statistics: statistics.size)
