@@ -12,7 +12,8 @@ import slicer
 from numpy.typing import NDArray
 
 from echo_multiview.core.errors import InputError
-from echo_multiview.core.grid import Grid, Matrix, is_rigid
+from echo_multiview.core.grid import Grid, Matrix
+from echo_multiview.core.identity import motion_between
 
 from .mrml import ROLE, Node, add_node, grid_of, has_voxels, lineage, matrix_of, nodes_of, parent_of, voxels_of
 
@@ -132,12 +133,7 @@ class Mark:
 
     def motion_to(self, later: Mark) -> Matrix | None:
         """How the header has moved since; ``None`` if the voxels, their number or their size have changed."""
-        if (self.content, self.grid.shape) != (later.content, later.grid.shape):
-            return None
-        if self.grid.matches(later.grid):
-            return np.eye(4)
-        motion = later.grid.index_to_world @ np.linalg.inv(self.grid.index_to_world)
-        return motion if is_rigid(motion) else None
+        return motion_between(self.grid, later.grid) if self.content == later.content else None
 
 
 def sample_voxels(volume: Node) -> NDArray[Any]:

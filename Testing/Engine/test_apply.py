@@ -96,6 +96,25 @@ def test_data_follow_a_fixed_header_that_has_moved(study, result):
     assert (here.voxels != there.voxels).mean() < 1e-5
 
 
+@pytest.mark.parametrize("is_left_out", [False, True])
+def test_data_reach_a_clip_that_was_fused_after_the_headers_had_moved(study, result, is_left_out):
+    random, clips = np.random.default_rng(2), [view.clip for view in study[:2]]
+    motions = [random_pose(random, shift=200) for _ in clips]
+    result = replace(result, reliable=not is_left_out)
+    here, there = (fuse(views, [result], bend=False) for views in (clips, [*map(Clip.moved, clips, motions)]))
+    points, drawn = random.normal(60, 20, (4, 3)), only_frames(study[1].mask, [0])
+    expected = transform_points(motions[0], apply(result, points, onto=here))
+    np.testing.assert_allclose(apply(result, points, onto=there), expected, atol=1e-6)
+    expected = transform_points(motions[0], centre_of(apply(result, drawn, onto=here).voxels[0], here.grid))
+    for mask in [drawn] if is_left_out else [drawn, drawn.moved(motions[1])]:
+        np.testing.assert_allclose(centre_of(apply(result, mask, onto=there).voxels[0], there.grid), expected, atol=0.1)
+
+
+def test_a_result_for_another_fixed_view_does_not_go_onto_the_fused_clip(study, result, fused):
+    with pytest.raises(InputError, match="not the fused clip's fixed view"):
+        apply(replace(result, fixed_view=result.moving_view), study[1].mask, onto=fused)
+
+
 def test_a_view_that_was_not_fused_and_the_fixed_views_own_data_reach_the_fused_clip(study, result):
     alone = fuse([view.clip for view in study[:2]], [replace(result, reliable=False)], voxel_size=3)
     places = [

@@ -42,7 +42,7 @@ class StandInFusion:
     def __init__(self, clips, results, *choices, **more):
         self.fixed, self.grid = clips[0], clips[0].grid
         self.view_names = tuple(clip.name for clip in clips)
-        self.left_out = ()
+        self.view_identities = self.left_out = ()
         self.field_of_view_gain = 1.5
         self.notes = ()
         self.frame_times = None
@@ -133,7 +133,7 @@ def test_a_rerun_says_what_it_replaces_removes_and_leaves(out, capsys):
     (out / "c.tfm").write_text("refined by hand")
     assert run("register c.mha b.mha -o out") == 0
     replaced, removed, left = (line.split(": ")[1] for line in capsys.readouterr().out.splitlines()[-3:])
-    assert replaced == "b.pairing.png, b.png, b.tfm, result.json, review.html, thumbnail.jpg."
+    assert {"b.tfm", "result.json"} <= set(replaced.rstrip(".").split(", ")) <= ALWAYS_WRITTEN
     assert "b.resampled.seq.nrrd" in removed
     assert "fused.seq.nrrd" in removed
     assert left == "c.tfm."

@@ -150,8 +150,9 @@ def test_a_report_replaces_only_an_earlier_report(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("fixed,moving\na.mha,b.mha")
     arguments = "evaluate", tmp_path / "t.csv", "-o", tmp_path
     run(*arguments)
+    (tmp_path / "t.csv").write_text("id,fixed,moving\nanother,a.mha,b.mha")
     run(*arguments)
-    assert "Replaced from an earlier run: frames.csv, report.html, results.csv." in capsys.readouterr().out
+    assert "Replaced from an earlier run: report.html" in capsys.readouterr().out
     (tmp_path / "results.csv").write_text("my own")
     run(*arguments)
     assert "would overwrite changes" in capsys.readouterr().err

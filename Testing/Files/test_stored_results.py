@@ -29,6 +29,7 @@ from echo_multiview.core.grid import transform_points
 from echo_multiview.files.landmarks import read_landmarks
 from echo_multiview.files.names import distinct
 from echo_multiview.files.record import read_record
+from echo_multiview.preparation.source import Source
 from echo_multiview.simulation.reposing import random_pose
 from echo_multiview.studies import register as study_runs
 from shared_data import DATA
@@ -76,12 +77,39 @@ def test_fuse_accepts_and_rejects_and_leaves_the_transforms_alone(out, capsys):
     assert ">accepted<" in (out / "review.html").read_text("utf-8")
 
 
-def test_fuse_into_another_folder_with_masks_merges_the_ventricle(out, study, tmp_path):
+def test_fuse_reports_only_what_it_changed_and_apply_heeds_its_decisions(out, tmp_path, capsys):
+    before = {path.name: path.read_bytes() for path in out.glob("[!.]*")}
+    clips = "apical.mha offaxis1.mha parasternal.mha"
+    assert run("fuse", out, clips, "--format mha --no-bend --accept parasternal --reject offaxis1") == 0
+    changed = sorted(name for name, content in before.items() if (out / name).read_bytes() != content)
+    assert "fused.mha" in changed
+    assert "offaxis1.tfm" not in changed
+    assert f"Replaced from an earlier run: {', '.join(changed)}.\n" in capsys.readouterr().out
+    write_markups(tmp_path / "valve.mrk.json", np.eye(3))
+    for view, status, said in (("parasternal", 0, "you have accepted it"), ("offaxis1", 3, "You have rejected")):
+        assert run("apply", out, tmp_path / "valve.mrk.json", "--view", view) == status
+        assert said in capsys.readouterr().out
+
+
+def test_a_stored_fused_clip_keeps_its_bends_when_its_header_is_moved(out):
+    result, stored = read_results(out)[0], read_sequence(out / "fused.mha")
+    motion, points = random_pose(np.random.default_rng(0), shift=300), np.full((1, 3), 70.0)
+    write_sequence(stored.moved(motion), out / "fused.mha")
+    expected = transform_points(motion, apply(result, points, onto=stored))
+    np.testing.assert_allclose(apply(result, points, onto=read_sequence(out / "fused.mha")), expected, atol=1e-3)
+    write_sequence(Clip(stored.frames[:3], stored.grid), out / "fused.mha")
+    assert "is for other voxels or frames" in read_sequence(out / "fused.mha").notes[0]
+
+
+def test_fuse_into_another_folder_with_masks_merges_the_ventricle(out, study, tmp_path, monkeypatch):
+    looked_at, find_sector = [], Source.of
+    monkeypatch.setattr(Source, "of", lambda clip, *rest: looked_at.append(clip.name) or find_sector(clip, *rest))
     masks = []
     for option, view in (("--fixed-mask", study[0]), ("--moving-mask", study[1])):
         masks += [option, tmp_path / f"{view.clip.name}.nrrd"]
         write_sequence(only_frames(view.mask, [0, int(view.contraction.argmax())]), masks[-1])
     assert run("fuse", out, "apical.mha offaxis1.mha -o", tmp_path / "new", *masks) == 3
+    assert sorted(looked_at) == ["apical", "offaxis1"]  # once for the pictures, the fusion and the ventricle
     fused = read_sequence(tmp_path / "new/fused.seq.nrrd")
     assert np.array_equal(fused.frames, read_sequence(out / "fused.mha").frames)
     ventricle = read_mask(tmp_path / "new/ventricle.seq.nrrd", clip=fused)

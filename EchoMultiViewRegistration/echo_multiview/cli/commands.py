@@ -78,7 +78,7 @@ def _apply(arguments: argparse.Namespace) -> int:
     request = replace(ApplyRequest(**options), result=source, data=tuple(arguments.data))
     applied = applying.run(request, arguments.output or source.parent)
     print(*applied.sentences, sep="\n")
-    return SOME_DOUBTFUL if applied.is_doubtful else ALL_RELIABLE
+    return SOME_DOUBTFUL if applied.has_open_doubt else ALL_RELIABLE
 
 
 def _result_file(arguments: argparse.Namespace) -> Path:

@@ -38,14 +38,24 @@ class ViewIdentity:
         if self.grid is None:
             # Format 1 read the axes of a QLAB export as LPS, where they are RAS.
             return RAS_TO_LPS if clip.source_format == QLAB else np.eye(4)
-        if self.grid.matches(clip.grid):
-            return np.eye(4)
-        motion = clip.grid.index_to_world @ np.linalg.inv(self.grid.index_to_world)
-        if not is_rigid(motion):
+        return self.motion_to(clip.grid)
+
+    def motion_to(self, grid: Grid | None) -> Matrix:
+        """From its header to another of the same view. The identity, if either is not known."""
+        motion = np.eye(4) if self.grid is None or grid is None else motion_between(self.grid, grid)
+        if motion is None:
             raise InputError(
-                f"'{clip.name}' had another spacing or handedness when it was registered; read it as it was read then."
+                f"'{self.name}' had another spacing or handedness when it was registered; read it as it was read then."
             )
         return motion
 
     def moved(self, matrix: Matrix) -> ViewIdentity:
         return self if self.grid is None else replace(self, grid=self.grid.moved(matrix))
+
+
+def motion_between(earlier: Grid, later: Grid) -> Matrix | None:
+    """How a header has been moved; ``None`` if the voxels' number, size or handedness has changed."""
+    if earlier.matches(later):
+        return np.eye(4)
+    motion = later.index_to_world @ np.linalg.inv(earlier.index_to_world)
+    return motion if earlier.shape == later.shape and is_rigid(motion) else None

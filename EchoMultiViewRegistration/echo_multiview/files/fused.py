@@ -15,12 +15,13 @@ import numpy as np
 from ..core.clip import Clip
 from ..core.deformation import Deformation
 from ..core.grid import Grid
+from ..core.identity import ViewIdentity, motion_between
 from ..core.mapping import ViewMapping
 from ..core.rhythm import Beat, Rhythm
 from .names import view_name
 
 _LAYOUT = "layout"  # the archive's entry that says how its arrays fit together
-_CLASSES = {each.__name__: each for each in (ViewMapping, Deformation, Grid, Rhythm, Beat)}
+_CLASSES = {each.__name__: each for each in (ViewMapping, Deformation, Grid, Rhythm, Beat, ViewIdentity)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class FusedFrom:
     field_of_view_gain: float
     mappings: Sequence[ViewMapping]
     bends_mm: Sequence[float]
+    view_identities: Sequence[ViewIdentity] = ()
 
 
 def mappings_file(clip_name: str) -> str:
@@ -47,7 +49,7 @@ def write_mappings(origin: FusedFrom, grid: Grid, path: Path) -> None:
 
 
 def with_stored_mappings(clip: Clip, path: Path) -> Clip:
-    """A ``Fused``, if mappings for this grid and these frames lie beside the clip's file; or else the clip itself."""
+    """A ``Fused``, if its mappings lie beside its file; or else the clip itself. Its header may have been moved."""
     beside = path.parent / mappings_file(view_name(path))
     if not beside.is_file():
         return clip
@@ -55,14 +57,20 @@ def with_stored_mappings(clip: Clip, path: Path) -> Clip:
         with np.load(beside) as archive:
             content = {name: _unpack(value, archive) for name, value in json.loads(str(archive[_LAYOUT])).items()}
         grid, origin = content.pop("grid"), FusedFrom(**content)
-        is_its_own = grid.matches(clip.grid) and len(origin.mappings[0].frame_pairing) == len(clip.frames)
+        motion = motion_between(grid, clip.grid)
+        frame_count = len(origin.mappings[0].frame_pairing)
     except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile, zlib.error):
-        return replace(clip, notes=(*clip.notes, f"'{beside.name}' is damaged, so data cannot bend onto this clip."))
-    if not is_its_own:
-        return clip
+        return _without_bends(clip, f"'{beside.name}' is damaged")
+    if motion is None or frame_count != len(clip.frames):
+        return _without_bends(clip, f"'{beside.name}' is for other voxels or frames")
     from ..fusion.fusion import Fused  # needs torch
 
+    content["mappings"] = tuple(mapping.with_fixed_moved(motion) for mapping in origin.mappings)
     return Fused(**{field.name: getattr(clip, field.name) for field in fields(clip)}, **content)
+
+
+def _without_bends(clip: Clip, cause: str) -> Clip:
+    return replace(clip, notes=(*clip.notes, f"{cause}, so data cannot bend onto this clip."))
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:

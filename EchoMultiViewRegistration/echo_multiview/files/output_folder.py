@@ -89,7 +89,7 @@ class OutputFolder:
             present = {file.name for file in path.iterdir()} if path.is_dir() else set()
             self._earlier = sorted(present & listed.keys())
             self._ours = self._unchanged({name: listed[name] for name in self._earlier})
-        self._found = set(self._ours)
+        self._found = dict(self._ours)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse unless files of these names may be written. ``replacing`` does so too, but only after the work."""
@@ -135,10 +135,11 @@ class OutputFolder:
 
     @property
     def changes(self) -> Changes:
-        """Since this object was made."""
+        """Since this object was made. A file that was kept, or came out the same again, is no change."""
+        still_there = self._found.keys() & self._ours
         return Changes(
-            replaced=tuple(sorted(self._found & self._ours.keys())),
-            removed=tuple(sorted(self._found - self._ours.keys())),
+            replaced=tuple(sorted(name for name in still_there if self._found[name] != self._ours[name])),
+            removed=tuple(sorted(self._found.keys() - self._ours)),
             left=tuple(name for name in self._earlier if name not in self._found),
         )
 

@@ -84,10 +84,10 @@ def write_record(record: StudyRecord, drafts: Drafts) -> None:
     drafts.add(RESULT_FILE).write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def read_record(folder: Path) -> StudyRecord | None:
+def read_record(folder: Path, name: str = RESULT_FILE) -> StudyRecord | None:
     """That of an earlier run, without its B-splines; ``None`` if there is none that can be read."""
     try:
-        content = json.loads((folder / RESULT_FILE).read_bytes())
+        content = json.loads((folder / name).read_bytes())
         return StudyRecord(
             results=decode_results(content, RESULT_FILE),
             view_files=[_names(view["files"]) for view in content["views"]],

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
-from ..core.grid import Floats, Grid, transform_points
+from ..core.grid import Floats, Grid, Matrix, transform_points
 from ..core.identity import ViewIdentity
 from ..core.mapping import ViewMapping
 from ..core.result import Result
@@ -58,8 +58,13 @@ def apply(
         raise InputError(f"apply takes one view's Result, as from register or read_results, not {result!r:.80}.")
     if onto is not None and not isinstance(onto, Clip):
         raise InputError(f"onto must be the fixed or the fused Clip, not a {type(onto).__name__}.")
+    header_motion: Matrix = np.eye(4)  # of the moving view, from its registration to its fusion
+    if result is not None and isinstance(onto, Fused) and onto.view_identities:
+        registered, result = result.moving_view, _as_fused(result, onto)
+        header_motion = registered.motion_to(result.moving_view.grid)
     if not isinstance(data, Clip | Mask):
-        return _carried_points(_mapping(result, onto, None), data, frame, onto_frame)
+        points = transform_points(header_motion, _as_points(data))
+        return _carried_points(_mapping(result, onto, None), points, frame, onto_frame)
     if onto is None:
         raise InputError(f"'{data.name}' needs a grid and frames to go onto; give the fixed or fused clip as onto=.")
     if onto_frame is not None or (isinstance(data, Mask) and frame is not None):
@@ -69,6 +74,8 @@ def apply(
     if result is not None and isinstance(data, Clip) and _is_view(data, result.moving_view):
         data = data.moved(np.linalg.inv(result.moving_view.motion_since(data)))
         is_the_view = True
+    elif result is not None and result.moving_view.grid and not data.grid.shares_lattice(result.moving_view.grid):
+        data = data.moved(header_motion)
     mapping = _mapping(result, onto, data)
     _check_meets(data, mapping, onto, result)
     if isinstance(data, Mask):
@@ -78,6 +85,18 @@ def apply(
 
 def _is_view(clip: Clip, view: ViewIdentity) -> bool:
     return view.is_same_view(ViewIdentity.of(clip))
+
+
+def _as_fused(result: Result, fused: Fused) -> Result:
+    """For the headers that its views had when they were fused."""
+    fixed, *others = fused.view_identities
+    if not result.fixed_view.is_same_view(fixed):
+        raise InputError(
+            f"'{result.name}' was aligned to '{result.fixed_view.name}', which is not the fused clip's fixed view."
+        )
+    copies = [view for view in others if result.moving_view.is_same_view(view)]
+    own = max(copies, key=lambda view: view.name == result.name, default=result.moving_view)
+    return result.moved(result.fixed_view.motion_to(fixed.grid), result.moving_view.motion_to(own.grid))
 
 
 def _mapping(result: Result | None, onto: Clip | None, data: Clip | Mask | None) -> ViewMapping:
@@ -149,13 +168,17 @@ def _boxes_meet(grid: Grid, other: Grid) -> bool:
     return bool((corners.max(0) > -1).all() and (corners.min(0) < other.size).all())
 
 
-def _carried_points(mapping: ViewMapping, data: ArrayLike, frame: int | None, onto_frame: int | None) -> Floats:
+def _as_points(data: ArrayLike) -> Floats:
     try:
         points = np.asarray(data, np.float64)
     except (TypeError, ValueError):
         points = np.empty(0)
     if points.ndim not in (1, 2) or points.shape[-1] != 3 or not np.isfinite(points).all():
         raise InputError("apply takes a Clip, a Mask, or points as finite numbers of shape (n, 3).")
+    return points
+
+
+def _carried_points(mapping: ViewMapping, points: Floats, frame: int | None, onto_frame: int | None) -> Floats:
     check_frame(frame, len(mapping.moving_drift), "The moving view")
     check_frame(onto_frame, len(mapping.fixed_drift), "The clip that the points go onto")
     bent = transform_points(mapping.frame_pose(onto_frame, frame), points.reshape(-1, 3))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -29,6 +29,8 @@ _FAR_FROM_A_TRACING = 0.02  # of its blurred value: 6 mm outside it
 _MOST_MISSED = 0.05  # of the ventricle; a tracing that misses more of what its view sees is a partial one
 _LEAST_WEIGHT = 0.05  # at a sector's edge, and of a tracing beyond it
 _EDGE_CONTACT = 0.004  # of the ventricle's volume, within a voxel of what no view saw
+
+_SectorOf = Callable[[Clip], Voxels]
 
 
 class FusedViews(Protocol):
@@ -76,7 +78,14 @@ def merge_ventricle(
 
     Where one view sees, its tracing counts. Where several do, the wall lies between theirs.
     """
-    tracings = _tracings(views, masks, fused)
+    return merge_tracings(views, masks, fused, lambda view: Source.of(view).sector, Progress(progress))
+
+
+def merge_tracings(
+    views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews, sector_of: _SectorOf, progress: Progress
+) -> Ventricle | None:
+    """``merge_ventricle``, for a caller that knows the views' sectors."""
+    tracings = _tracings(views, masks, fused, sector_of)
     if not tracings or fused.grid.is_planar:
         return None
     chosen = _choose_drawings(tracings)
@@ -88,7 +97,7 @@ def merge_ventricle(
     phases = []
     partial = set()
     for number, (frame, drawings) in enumerate(chosen.items()):
-        Progress(progress).item(number, len(chosen), "Merging the ventricle")
+        progress.item(number, len(chosen), "Merging the ventricle")
         names = tuple(tracings[view].name for view in drawings)
         carried = [tracings[view].on(grid, frame, drawing) for view, drawing in drawings.items()]
         drawn, seen = (np.stack(each) for each in zip(*carried, strict=True))
@@ -108,7 +117,9 @@ def merge_ventricle(
     return Ventricle(*name_phases(phases, fused.mappings[0]), tuple(notes), mask)
 
 
-def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews) -> list[_Tracings]:
+def _tracings(
+    views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedViews, sector_of: _SectorOf
+) -> list[_Tracings]:
     views = as_clips(views)
     if not getattr(fused, "mappings", ()):
         raise InputError("The ventricle needs the clip that fuse returned, or one read with its .mappings.npz file.")
@@ -131,7 +142,7 @@ def _tracings(views: Sequence[Clip], masks: Sequence[Mask | None], fused: FusedV
             mask = mask.for_clip(view).drawings()
             if max(mask.frame_numbers) >= len(view.frames):
                 raise InputError(f"The mask '{mask.name}' is drawn on a frame that '{view.name}' does not have.")
-            sector = Mask(Source.of(view).sector[None], view.grid, view.name)
+            sector = Mask(sector_of(view)[None], view.grid, view.name)
             tracings.append(_Tracings(view.name, mask, sector, mapping))
     return tracings
 

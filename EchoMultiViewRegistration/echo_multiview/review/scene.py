@@ -75,6 +75,8 @@ class Scene:
             else None
             for clip, result in zip(clips[1:], results, strict=True)
         ]
+        shown_views = [self.fixed, *(view.shown if view else None for view in self.moving)]
+        self.sources = {clip: shown.source for clip, shown in zip(clips, shown_views, strict=True) if clip and shown}
         placed: list[tuple[Shown, Mask | None, Matrix]] = [(self.fixed, masks[0], np.eye(4))]
         for view, mask, is_trusted in zip(self.moving, masks[1:], trusted, strict=True):
             if view and is_trusted:

@@ -19,6 +19,7 @@ from ..files.fused import mappings_file
 from ..files.landmarks import MARKUPS_EXTENSIONS, moved_markups
 from ..files.names import distinct, existing, extension, view_name
 from ..files.output_folder import Drafts, OutputFolder
+from ..files.record import ACCEPTED, REJECTED, read_record
 from ..files.results import read_results
 from ..files.sequences import write_sequence
 from ..files.tables import write_table
@@ -32,7 +33,7 @@ from .request import ApplyRequest
 @dataclass(frozen=True)
 class Applied:
     sentences: list[str]  # for the terminal
-    is_doubtful: bool
+    has_open_doubt: bool
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def run(request: ApplyRequest, path: Path) -> Applied:
     inputs = [request.result, *map(existing, request.data)]
     inputs += [each for each in (request.onto, request.view and Path(request.view)) if isinstance(each, Path)]
     route = _route(request, read_results(request.result))
-    is_doubtful = route.result is not None and not route.result.reliable
-    sentences = [f"The alignment of '{route.result.name}' is DOUBTFUL."] if route.result and is_doubtful else []
+    sentences, has_open_doubt = _verdict(route.result, request.result)
     sentences += route.onto.notes
     if request.onto and not isinstance(route.onto, Fused) and not _is_fixed(route):
         sentences.append(f"'{route.onto.name}' is taken to lie in the fixed view's space; nothing is bent onto it.")
@@ -72,7 +72,22 @@ def run(request: ApplyRequest, path: Path) -> Applied:
                 _write_channels(carried, stem, ending, drafts)
         sentences += [f"Wrote {path / written}" for written in drafts.names]
         sentences += folder.changes.sentences()
-    return Applied(sentences, is_doubtful)
+    return Applied(sentences, has_open_doubt)
+
+
+def _verdict(result: Result | None, source: Path) -> tuple[list[str], bool]:
+    """What there is to say against using the result, and whether the user has yet to accept it."""
+    if result is None:
+        return [], False
+    record = read_record(source.parent, source.name)
+    decision = record.decision(result) if record else ""
+    if decision == REJECTED:
+        return [f"You have rejected the alignment of '{result.name}'."], True
+    if result.reliable:
+        return [], False
+    if decision == ACCEPTED:
+        return [f"The alignment of '{result.name}' is doubtful, but you have accepted it."], False
+    return [f"The alignment of '{result.name}' is DOUBTFUL."], True
 
 
 def _is_fixed(route: _Route) -> bool:

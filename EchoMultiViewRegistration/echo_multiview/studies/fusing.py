@@ -19,7 +19,7 @@ from ..files.record import FusionRecord
 from ..files.sequences import write_frames
 from ..files.tables import write_table
 from ..fusion.fusion import Fusion
-from ..fusion.ventricle import Ventricle, merge_ventricle
+from ..fusion.ventricle import Ventricle, merge_tracings
 from ..review.films import Films, FusedFilm
 from ..review.pictures import as_png
 from .request import StudyRequest
@@ -49,13 +49,14 @@ def write_fusion(
 ) -> tuple[FusionRecord, FusedFilm | None]:
     """Of all these views, doubtful or not. ``left_out`` names the study's others."""
     mode = str(request.fuse)
-    fusion = Fusion(clips, results, mode, True, device, progress, **asdict(request.fusion_options))
+    known = films.scene.sources
+    fusion = Fusion(clips, results, mode, True, device, progress, known=known, **asdict(request.fusion_options))
     left_out = [*left_out, *fusion.left_out]
     if len(fusion.view_names) == 1:
         return FusionRecord(mode, left_out=left_out, notes=[*fusion.notes, "That leaves nothing to fuse."]), None
     notes = [*fusion.notes]
     try:
-        ventricle = merge_ventricle(clips, masks, fusion)
+        ventricle = merge_tracings(clips, masks, fusion, lambda clip: known[clip].sector, Progress())
     except InputError as error:
         ventricle = None
         notes.append(f"The ventricle was not merged. {error}")
@@ -67,7 +68,7 @@ def write_fusion(
             film.watch(fusion.frames()), fusion.grid, drafts.add(_fused_file(request)), fusion.frame_times, unit
         )
         gain = fusion.field_of_view_gain
-        origin = FusedFrom(fusion.view_names, left_out, gain, fusion.mappings, fusion.bends_mm)
+        origin = FusedFrom(fusion.view_names, left_out, gain, fusion.mappings, fusion.bends_mm, fusion.view_identities)
         write_mappings(origin, fusion.grid, drafts.add(_MAPPINGS_FILE))
         drafts.add(FIELD_OF_VIEW_FILE).write_bytes(as_png(film.picture(gain)))
         film.save_animation(drafts.add(_ANIMATION_FILE), len(fusion.view_names))
