@@ -52,7 +52,8 @@ class Alignment:
     """
 
     def __init__(self, node: Node) -> None:
-        self.node, self._scene = node, node.GetScene()
+        self.node = node
+        self._scene = node.GetScene()
         self.followers = Followers(node)
 
     @classmethod
@@ -68,7 +69,9 @@ class Alignment:
     @classmethod
     def leading_to(cls, fixed: SceneClip) -> list[Alignment]:
         """Those of the views aligned to it, then of the views aligned to these, and so on."""
-        everything, found, reached = cls.all_in(fixed.node.GetScene()), [], [fixed.node]
+        everything = cls.all_in(fixed.node.GetScene())
+        found = []
+        reached = [fixed.node]
         for view in reached:
             for each in everything:
                 moving = each.node.GetNodeReference("moving")
@@ -172,7 +175,9 @@ class Alignment:
     def upgrade(self) -> None:
         """Format 1 noted nothing of the views, and only the node had the pose between their own frames."""
         if self.node.GetAttribute(_MARKS["fixed"]) is None:
-            fixed, moving, result = self.fixed, self.moving, self.result
+            fixed = self.fixed
+            moving = self.moving
+            result = self.result
             pose = MovingToFixed(matrix_of(self.node))
             result = replace(result, moving_to_fixed=pose, fixed_view=replace(result.fixed_view, name=fixed.name))
             self._store(result, Mark.of(fixed.items), Mark.of(moving.items))

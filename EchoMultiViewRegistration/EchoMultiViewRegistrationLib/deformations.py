@@ -12,14 +12,16 @@ from .scene_clip import SceneClip
 
 def add_deformation(transform: Node, fixed: SceneClip, result: Result) -> None:
     """Above ``transform``. The result is between the views' own frames."""
-    scene, name = transform.GetScene(), f"{result.name} non-rigid"
+    scene = transform.GetScene()
+    name = f"{result.name} non-rigid"
     spline = add_node(scene, "vtkMRMLBSplineTransformNode", name, "deformation")
     set_deformation(spline, next(iter(result.deformations.values())))
     set_parent(transform, spline)
     transform.SetNodeReferenceID("deformation", spline.GetID())
     if len(result.deformations) == 1:
         return
-    sequence, index = add_node(scene, "vtkMRMLSequenceNode", name, "deformations"), Index.of(fixed.sequence)
+    sequence = add_node(scene, "vtkMRMLSequenceNode", name, "deformations")
+    index = Index.of(fixed.sequence)
     index.describe(sequence)
     for frame, deformation in result.deformations.items():
         item = slicer.vtkMRMLBSplineTransformNode()

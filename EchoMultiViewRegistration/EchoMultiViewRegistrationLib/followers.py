@@ -46,7 +46,8 @@ class Followers:
         return self._transform.GetNodeReference(f"earlierParent{follower.number}")
 
     def add(self, node: Node, to_view: Matrix) -> None:
-        transform, follower = self._transform, self.find(node)
+        transform = self._transform
+        follower = self.find(node)
         if follower is None:
             follower = Follower(node, None, int(transform.GetAttribute(_COUNT) or 0))
             transform.SetAttribute(_COUNT, str(follower.number + 1))

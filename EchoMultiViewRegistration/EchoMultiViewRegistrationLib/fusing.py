@@ -16,7 +16,7 @@ from echo_multiview.core.grid import MovingToFixed
 from echo_multiview.core.kinds import DESCRIPTIONS
 from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.planes import Plane, cardiac_planes
-from echo_multiview.core.progress import ProgressCallback
+from echo_multiview.core.progress import Progress, ProgressCallback
 
 from .alignment import Alignment, snapshot_of
 from .mrml import MODULE, ROLE, Node, add_sequence, parent_of
@@ -97,20 +97,20 @@ class FusionPlan:
         if all(each.mask_shown is None for each in self.snapshots):
             return Outcome(echo_multiview.fuse(clips, self._mappings, progress=report, **self._options), None, [], [])
 
-        def part(start: float, share: float) -> ProgressCallback:
-            return lambda fraction, message: report(start + share * fraction, message)
-
-        fused = echo_multiview.fuse(clips, self._mappings, progress=part(0, _FUSING_SHARE), **self._options)
+        fusing = Progress(report).part(0, _FUSING_SHARE).as_callback
+        merging = Progress(report).part(_FUSING_SHARE, 1).as_callback
+        fused = echo_multiview.fuse(clips, self._mappings, progress=fusing, **self._options)
         try:
             masks = [each.mask() for each in self.snapshots]
-            ventricle = echo_multiview.merge_ventricle(clips, masks, fused, part(_FUSING_SHARE, 1 - _FUSING_SHARE))
+            ventricle = echo_multiview.merge_ventricle(clips, masks, fused, merging)
         except InputError as error:  # the fused clip is good without it
             return Outcome(fused, None, [], [f"The ventricle was not merged. {error}"])
         return Outcome(fused, ventricle, cardiac_planes(ventricle.mask, clips[0].grid) if ventricle else [], [])
 
     def add(self, outcome: Outcome) -> Node:
         """As a sequence that stays with the fixed view."""
-        fixed, fused = SceneClip(self._fixed.shown.node), outcome.fused
+        fixed = SceneClip(self._fixed.shown.node)
+        fused = outcome.fused
         notes = [*self._notes, *fused.notes, *outcome.notes]
         grid = fused.grid.moved(self._from_world)
         index = self._fixed.index
@@ -147,26 +147,32 @@ def _routes_to(fixed: SceneClip, include_doubtful: bool) -> dict[Node, _Route]:
     applied = [each.moving.node for each, standing in alignments if standing.is_applied]
     routes: dict[Node, _Route] = {}
     for alignment, standing in alignments:
-        through, view = alignment.fixed.node, alignment.moving.node
+        through = alignment.fixed.node
+        view = alignment.moving.node
         is_wanted_anyway = include_doubtful and standing.verdict is not Verdict.RELIABLE and view not in applied
         is_reached = through is fixed.node or through in routes
         if standing.pose is not None and is_reached and (standing.is_applied or is_wanted_anyway):
             result = replace(alignment.result, moving_to_fixed=MovingToFixed(standing.pose))
             motions = (alignment.registered(side).to_world for side in ("fixed", "moving"))
-            mapping, fixed_kind = alignment.mapping(result.moved(*motions)), result.fixed_kind
+            mapping = alignment.mapping(result.moved(*motions))
+            fixed_kind = result.fixed_kind
             if through is not fixed.node:
-                mapping, fixed_kind = routes[through].mapping.then(mapping), routes[through].fixed_kind
+                mapping = routes[through].mapping.then(mapping)
+                fixed_kind = routes[through].fixed_kind
             routes[view] = _Route(mapping, fixed_kind, result.moving_kind, standing.verdict)
     return routes
 
 
 def _left_out(fixed: SceneClip, fused: list[Node]) -> list[str]:
     """A sentence for each other view that results connect with the fixed one, in either direction."""
-    alignments, reached, notes = Alignment.all_in(fixed.node.GetScene()), [fixed.node], []
+    alignments = Alignment.all_in(fixed.node.GetScene())
+    reached = [fixed.node]
+    notes = []
     for view in reached:
         for each in alignments:
             if each.fixed.node is view and each.moving.node not in reached:
-                other, standing = each.moving, each.standing
+                other = each.moving
+                standing = each.standing
                 through = f"it is aligned to '{each.fixed.name}', which is left out"
                 why = through if standing.is_applied else _WHY_LEFT_OUT[standing.verdict]
             elif each.moving.node is view and each.fixed.node not in reached:

@@ -16,7 +16,8 @@ from .scene_clip import to_world
 
 def show_handles(alignment: Alignment) -> None:
     """They shift the view, and turn it about the heart's centre. The overlay must be showing that result."""
-    node, name = alignment.node, alignment.moving.name
+    node = alignment.node
+    name = alignment.moving.name
     memory = find_memory(node.GetScene())
     assert memory is not None
     if not alignment.is_attached:

@@ -53,7 +53,8 @@ class Job:
         if not is_wanted():
             self.cancel("An input was removed, so the job was cancelled.")
         elif not self._thread.is_alive():
-            outcome, failure = self._outcome, self._failure
+            outcome = self._outcome
+            failure = self._failure
             self._end()
             try:
                 self.value = None if failure else finish(outcome)

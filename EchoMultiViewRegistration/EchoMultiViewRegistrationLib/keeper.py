@@ -27,7 +27,8 @@ class SceneKeeper:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self.listeners: list[Callable[[], object]] = []  # called after each settling
-        self._beat_sync, self._node_observers = BeatSync(), Observers()
+        self._beat_sync = BeatSync()
+        self._node_observers = Observers()
         self._depth = 0  # of edits under way, during which the scene may be inconsistent
         self._was_imported = True
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removing)

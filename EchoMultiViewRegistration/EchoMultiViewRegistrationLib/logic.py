@@ -32,7 +32,8 @@ class RegistrationLogic:
     """
 
     def __init__(self, scene: Scene, drive: Callable[[Job], object] | None = None) -> None:
-        self.scene, self._drive = scene, drive
+        self.scene = scene
+        self._drive = drive
         self.keeper = SceneKeeper.of(scene)
 
     def register(
@@ -193,7 +194,8 @@ class RegistrationLogic:
 
 def _placed_through(alignment: Alignment) -> list[Alignment]:
     """The applied result of the view in which this one was found, if that was not the fixed one."""
-    fixed, name = alignment.fixed, alignment.result.placed_through
+    fixed = alignment.fixed
+    name = alignment.result.placed_through
     others = [each for each in Alignment.leading_to(fixed) if each.moving.node is not alignment.moving.node]
     found = [each for each in others if each.fixed.node is fixed.node and each.result.name == name]
     return [each for each in found if each.standing.is_applied][:1]

@@ -91,7 +91,8 @@ def set_matrix(transform: Node, to_parent: Matrix) -> None:
 
 def set_deformation(transform: Node, deformation: Deformation) -> None:
     deformation = deformation.moved(RAS_TO_LPS)
-    grid, spline = deformation.grid, slicer.vtkOrientedBSplineTransform()
+    grid = deformation.grid
+    spline = slicer.vtkOrientedBSplineTransform()
     coefficients = image_from(np.moveaxis(deformation.coefficients, 0, -1))
     coefficients.SetOrigin(*grid.origin)
     coefficients.SetSpacing(*grid.spacing)
@@ -159,7 +160,10 @@ class Index:
     """A sequence's index: its values, and what a browser compares to see whether two sequences go together."""
 
     def __init__(self, values: Sequence[str], name: str = "time", unit: str = "s", kind: int = 0) -> None:
-        self.values, self._name, self._unit, self._kind = values, name, unit, kind
+        self.values = values
+        self._name = name
+        self._unit = unit
+        self._kind = kind
 
     @classmethod
     def of(cls, sequence: Node | None) -> Index:

@@ -32,7 +32,8 @@ class Overlay:
     """Which result it shows is noted in the scene, with the user's own display."""
 
     def __init__(self, scene: Scene) -> None:
-        self._scene, self._keeper = scene, SceneKeeper.of(scene)
+        self._scene = scene
+        self._keeper = SceneKeeper.of(scene)
         self.mode = MODES[0]
         self._helpers: list[Node] = []
         self._observers = Observers()
@@ -64,7 +65,8 @@ class Overlay:
 
     def show(self, alignment: Alignment, mode: str = MODES[0], before: bool = False) -> None:
         """``before`` shows the earlier pose; otherwise the result is shown, accepted or not. Neither lasts."""
-        centre, shown = heart_centre(alignment), self.alignment
+        centre = heart_centre(alignment)
+        shown = self.alignment
         same_views = shown is not None and shown.node is alignment.node
         with self._keeper.editing():
             if not same_views:
@@ -133,7 +135,8 @@ class Overlay:
 
     def _fade_in_paired_frames(self, alignment: Alignment, opacity: float) -> None:
         """Where the moving view has no frame like the fixed one's, any that it showed would look misaligned."""
-        fixed, mapping = alignment.fixed, alignment.mapping()
+        fixed = alignment.fixed
+        mapping = alignment.mapping()
         unpaired = {frame for frame in range(len(mapping.frame_pairing)) if mapping.partner(frame) is None}
 
         def update() -> None:
@@ -162,9 +165,11 @@ class Overlay:
     def _add_checkerboard(self, alignment: Alignment) -> Node:
         """Slice views cannot interleave layers, so this copies the moving view with every other cube clear."""
         moving = alignment.moving.show()
-        board, grid = self._add_helper("vtkMRMLScalarVolumeNode", "Checkerboard", moving), grid_of(moving)
+        board = self._add_helper("vtkMRMLScalarVolumeNode", "Checkerboard", moving)
+        grid = grid_of(moving)
         shown = _every_other_cube(grid.moved(parents_to_ras(alignment.moving)), heart_centre(alignment))
-        source, display = moving.GetDisplayNode(), board.GetDisplayNode()
+        source = moving.GetDisplayNode()
+        display = board.GetDisplayNode()
         display.SetAndObserveColorNodeID(source.GetColorNodeID())
         display.SetAutoWindowLevel(False)
         display.SetApplyThreshold(True)
@@ -217,7 +222,8 @@ def _sector_hull(volume: Node) -> Any:
     frame = to_grey(voxels) if voxels.ndim == 4 else voxels
     found = inspect_clip(Clip(frame[None], grid_of(volume), volume.GetName()))
     points = transform_points(RAS_TO_LPS @ found.grid.index_to_world, np.argwhere(found.sector)[:, ::-1])
-    cloud, hull = vtk.vtkPolyData(), vtk.vtkHull()
+    cloud = vtk.vtkPolyData()
+    hull = vtk.vtkHull()
     cloud.SetPoints(vtk.vtkPoints())
     cloud.GetPoints().SetData(numpy_support.numpy_to_vtk(points, deep=True))
     hull.SetInputData(cloud)

@@ -87,7 +87,9 @@ class Parameters:
 
     def propose_views(self) -> None:
         """Until the user has chosen, each echo sequence that arrives is added; none takes a deleted one's place."""
-        fixed, moving, chosen_by = self.fixed, self.moving, self.node.GetParameter("chosen_by")
+        fixed = self.fixed
+        moving = self.moving
+        chosen_by = self.node.GetParameter("chosen_by")
         is_empty = fixed is None and not moving
         sequences = [node for node in nodes_of(self._scene, "vtkMRMLSequenceNode") if _is_echo(node)]
         if is_empty and not sequences:
@@ -109,7 +111,8 @@ class Parameters:
         return _VIEW_DEFAULTS | stored | {"mask": self.node.GetNodeReference(f"mask{slot}")}
 
     def set_about(self, view: Node, mask: Node | None, **details: Any) -> None:
-        node, slot = self.node, self._slot(view)
+        node = self.node
+        slot = self._slot(view)
         state = node.StartModify()
         node.SetNodeReferenceID(f"view{slot}", view.GetID())
         node.SetNodeReferenceID(f"mask{slot}", id_of(mask))

@@ -95,7 +95,8 @@ def steady_partners(mapping: ViewMapping) -> dict[int, int]:
             costs = np.array([cost for cost, _ in paths]) + np.sqrt(np.maximum(steps, 1))
             cheapest = int(np.argmin(costs))
             longer.append((costs[cheapest] - weights[partner], paths[cheapest][1] | {frame: partner}))
-        paths, previous = longer, frame
+        paths = longer
+        previous = frame
     return min(paths, key=lambda each: each[0])[1]
 
 

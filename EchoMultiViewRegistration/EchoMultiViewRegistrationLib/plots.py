@@ -25,7 +25,8 @@ def update_plots(alignment: Alignment) -> None:
 
 
 def _plot_scores(alignment: Alignment) -> None:
-    result, name = alignment.result, f"{alignment.moving.name} score by iteration"
+    result = alignment.result
+    name = f"{alignment.moving.name} score by iteration"
     known = [(float(number), score) for number, score in enumerate(result.score_history, 1) if score is not None]
     table = _part(alignment, "vtkMRMLTableNode", "history", name)
     fill_table(table, {"Iteration": [number for number, _ in known], "Score": [score for _, score in known]})
@@ -40,7 +41,8 @@ def _plot_scores(alignment: Alignment) -> None:
 
 
 def _plot_beats(alignment: Alignment) -> None:
-    result, name = alignment.result, f"{alignment.moving.name} beats"
+    result = alignment.result
+    name = f"{alignment.moving.name} beats"
     fixed, moving = _curve(result.fixed_rhythm, 0.0), _curve(result.moving_rhythm, _MOVING_CURVE_DROP)
     if not fixed or not moving:
         alignment.node.SetNodeReferenceID(BEAT_CHART, None)
@@ -59,7 +61,8 @@ def _plot_beats(alignment: Alignment) -> None:
     table = _part(alignment, "vtkMRMLTableNode", "beats", name)
     chart = _part(alignment, "vtkMRMLPlotChartNode", BEAT_CHART, name)
     chart.RemoveAllPlotSeriesNodeIDs()
-    row_count, columns = max(len(pairs), len(moving)), {}
+    row_count = max(len(pairs), len(moving))
+    columns = {}
     for key, (points, _, _) in lines.items():
         padded = points + [points[-1]] * (row_count - len(points))
         columns[f"{key} frame"] = [frame for frame, _ in padded]

@@ -22,7 +22,9 @@ class PointsOnView:
     def __init__(self, node: Node, view: SceneClip) -> None:
         if not isinstance(node, slicer.vtkMRMLMarkupsNode) or node.GetScene() is not view.node.GetScene():
             raise InputError(f"The landmarks of '{view.name}' must be a point list in the scene.")
-        self.node, self._view, self._mark = node, view.node, view.mark
+        self.node = node
+        self._view = view.node
+        self._mark = view.mark
         self._to_view: Matrix | None
         try:
             self._to_view = between(parent_of(node), parent_of(view.proxy), node.GetName())

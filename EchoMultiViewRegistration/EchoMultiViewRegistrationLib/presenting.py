@@ -96,7 +96,8 @@ def parents_to_ras(view: SceneClip) -> Matrix:
 def heart_centre(alignment: Alignment) -> Any:
     """In RAS, as the fixed view is displayed."""
     fixed = alignment.registered("fixed")
-    motion, centre = fixed.motion, alignment.result.heart_centre
+    motion = fixed.motion
+    centre = alignment.result.heart_centre
     own = fixed.view.mark.grid.centre if motion is None or centre is None else transform_points(motion, centre)
     return transform_points(parents_to_ras(fixed.view), own)
 
@@ -131,7 +132,8 @@ def _apply_preset(properties: Node, volume: Node) -> None:
     if echoes.size == 0:
         return
     levels = np.percentile(echoes, [percentile for percentile, _, _ in _PRESET])
-    opacities, colours = vtk.vtkPiecewiseFunction(), vtk.vtkColorTransferFunction()
+    opacities = vtk.vtkPiecewiseFunction()
+    colours = vtk.vtkColorTransferFunction()
     for level, (_, opacity, colour) in zip(levels, _PRESET, strict=True):
         opacities.AddPoint(level, opacity)
         colours.AddRGBPoint(level, *colour)

@@ -41,7 +41,8 @@ class RegistrationPlan:
         self, views: list[ViewInput], starts: Sequence[Any], settings: dict[str, Any], helpers: int = 0
     ) -> None:
         Settings.from_keywords(settings)
-        self._settings, self._helpers = settings, helpers
+        self._settings = settings
+        self._helpers = helpers
         self.snapshots = [snapshot_of(view) for view in views]
         for number, each in enumerate(self.snapshots):
             if any(each.shown.node is other.shown.node for other in self.snapshots[:number]):

@@ -12,6 +12,7 @@ from echo_multiview.core.result import Result
 from echo_multiview.core.rhythm import Rhythm
 from echo_multiview.core.timing import Timing
 from echo_multiview.files.tables import as_text
+from echo_multiview.review import wording
 
 from .alignment import Alignment
 from .mrml import Node, Scene, add_node, nodes_of
@@ -45,7 +46,8 @@ def publish(scene: Scene, alignments: list[Alignment]) -> None:
 
 
 def describe(alignment: Alignment) -> str:
-    result, standing = alignment.result, alignment.standing
+    result = alignment.result
+    standing = alignment.standing
     state = "applied" if standing.is_applied else "shown, but not applied" if standing.is_displayed else "not applied"
     lines = [
         f"{alignment.moving.name} to {alignment.fixed.name}: {standing.verdict.value}, and {state}. {standing.reason}"
@@ -145,14 +147,7 @@ def _beats(rhythm: Rhythm | None, timing: Timing) -> str:
     if rhythm is None:
         systole = "" if timing.end_systole is None else f", end-systole at {timing.end_systole:.1f}"
         return f"a beat of {timing.beat_frames:.1f} frames, end-diastole at {timing.end_diastole:.1f}{systole}."
-    if not rhythm.beats:
-        return "no beat was found."
-    diastoles = [str(beat.end_diastole) for beat in rhythm.beats if beat.end_diastole is not None]
-    systoles = [str(beat.end_systole) for beat in rhythm.beats if beat.end_systole is not None]
-    parts = ["1 beat" if len(rhythm.beats) == 1 else f"{len(rhythm.beats)} beats"]
-    for name, frames in (("end-diastole", diastoles), ("end-systole", systoles)):
-        parts.append(f"{name} at frame {', '.join(frames)}" if frames else f"no {name}")
-    return "; ".join(parts) + "."
+    return f"{wording.beats(rhythm)}."
 
 
 def _row(alignment: Alignment, standing: Standing) -> dict[str, Cell]:

@@ -31,7 +31,8 @@ def start_loading(scene: Scene) -> Job:
 
 def add_view(scene: Scene, view: Any) -> tuple[Node, Node]:
     """A simulated view's clip and left ventricle, in one browser."""
-    clip, mask = view.clip, view.mask
+    clip = view.clip
+    mask = view.mask
     index = Index([f"{time:.3f}" for time in clip.frame_times])
     sequence = add_sequence(scene, f"Simulated {clip.name}", "sample", clip.frames, clip.grid, index)
     labels = add_sequence(

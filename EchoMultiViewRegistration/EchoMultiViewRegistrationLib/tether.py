@@ -21,7 +21,8 @@ class Tether:
     """
 
     def __init__(self, holder: Node, hanging: Node) -> None:
-        self._holder, self._hanging = holder, hanging
+        self._holder = holder
+        self._hanging = hanging
 
     @classmethod
     def all_in(cls, scene: Scene) -> list[Tether]:
@@ -54,7 +55,8 @@ class Tether:
     def follow(self) -> None:
         view = SceneClip(self.view)
         top = self._holder.GetNodeReference("carrier") or self._hanging
-        parent, mark = parent_of(view.proxy), view.mark
+        parent = parent_of(view.proxy)
+        mark = view.mark
         if parent_of(top) is not self._holder.GetNodeReference("fixedParent"):
             if parent_of(top) is parent:  # the user has brought the two together again
                 self.note(view, mark)

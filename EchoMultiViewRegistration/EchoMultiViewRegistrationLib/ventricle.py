@@ -46,14 +46,16 @@ def _add_labels(fused: SceneClip, ventricle: Ventricle, from_world: Matrix) -> N
     """Cropped to what is drawn. An untraced frame is empty, since a missing one would show the frame before it."""
     from echo_multiview.numerics.resampling import bounding_box, box_grid  # needs torch
 
-    mask, index = ventricle.mask, Index.of(fused.sequence)
+    mask = ventricle.mask
+    index = Index.of(fused.sequence)
     box = bounding_box(mask.voxels.max(0))
     assert box is not None
     grid = box_grid(mask.grid, box).moved(from_world)
     frames = np.zeros((len(index.values), *grid.shape), np.uint8)
     for frame, drawing in zip(mask.frame_numbers, mask.voxels, strict=True):
         frames[frame] = drawing[box]
-    scene, name = fused.node.GetScene(), f"{fused.name} ventricle"
+    scene = fused.node.GetScene()
+    name = f"{fused.name} ventricle"
     return add_sequence(scene, name, "ventricle", [*frames], grid, index, "vtkMRMLLabelMapVolumeNode")
 
 

@@ -42,13 +42,16 @@ class Snapshot:
     """
 
     def __init__(self, given: ViewInput) -> None:
-        self.given, self.shown = given, SceneClip(given.node)
-        name, items = self.shown.name, self.shown.items
+        self.given = given
+        self.shown = SceneClip(given.node)
+        name = self.shown.name
+        items = self.shown.items
         if not items or not all(
             item.IsA("vtkMRMLVolumeNode") and not item.IsA("vtkMRMLLabelMapVolumeNode") for item in items
         ):
             raise InputError(f"'{name}' is not a volume or a sequence of volumes.")
-        self._grid, self._frames = _shared_grid(name, items), [voxels_of(item.GetImageData()) for item in items]
+        self._grid = _shared_grid(name, items)
+        self._frames = [voxels_of(item.GetImageData()) for item in items]
         if self._frames[0].shape[3:] not in ((), (3,), (4,)):
             raise InputError(f"'{name}' has several values in each voxel; load it as a sequence.")
         self.index = Index.of(self.shown.sequence)
@@ -70,7 +73,8 @@ class Snapshot:
         """
         if self.mask_shown is None or not self._drawings:
             return
-        grid, mask_to_world = next(iter(self._drawings.values()))[1], self.mask_shown.to_world
+        grid = next(iter(self._drawings.values()))[1]
+        mask_to_world = self.mask_shown.to_world
         as_displayed = np.linalg.inv(self.to_world) @ mask_to_world
         if np.allclose(as_displayed, np.eye(4)) or grid.moved(as_displayed).shares_lattice(self._grid):
             self.mask_to_view = as_displayed
@@ -85,7 +89,8 @@ class Snapshot:
     def mask(self) -> Mask | None:
         if self.mask_shown is None:
             return None
-        name, drawings = self.mask_shown.name, self._drawings
+        name = self.mask_shown.name
+        drawings = self._drawings
         if not drawings:
             raise InputError(f"The mask '{name}' is empty: no voxel is labelled.")
         # A segmentation stores each frame cropped to what is drawn.
@@ -108,7 +113,8 @@ class Snapshot:
 
     def _read_drawings(self, mask: SceneClip) -> dict[int, tuple[NDArray[Any], Grid, int | None]]:
         """By frame: the labels, their grid, and the ventricle's value if it is known yet."""
-        items, values = mask.items, Index.of(mask.sequence).values
+        items = mask.items
+        values = Index.of(mask.sequence).values
         if mask.sequence is None:
             frames = [self.given.mask_frame]
         elif len(items) == len(self._frames):

@@ -1,4 +1,4 @@
-from .cli import main
+from .cli.process import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

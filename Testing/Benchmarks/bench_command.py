@@ -1,5 +1,6 @@
 """The command, timed as a whole process from files to results."""
 
+import compileall
 import contextlib
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from measuring import (
 )
 from writers import write_4d
 
+import echo_multiview
 from echo_multiview import register
 from shared_data import error
 
@@ -53,6 +55,7 @@ def call(*words):
 
 def command():
     """Medians over the pairs, with their ranges. The files are compressed."""
+    compileall.compile_dir(Path(echo_multiview.__file__).parent, quiet=1)  # as pip leaves it, and has left torch
     head("Pairs", "Importing torch and reading the files (s)", "register (s)", "Times as long", "Exit statuses")
     for name, size in (("Clinical", CLINICAL_SIZE), ("2 mm", None)):
         baseline, ours, statuses = np.transpose([beside_the_baseline(views) for views in fresh_pairs(size)])

@@ -67,7 +67,7 @@ def measure(name, folder):
         edits.append(time.perf_counter() - began)
     form.refresh()
     row(name, "Moving a result by hand, until its verdict is renewed", sorted(edits)[5], "", "")
-    seconds, stall = press(form.fuse_button)
+    seconds, stall = press(form.fusion.button)
     row(name, "Fuse", seconds, "", stall)
     form.parameters["method"] = "pca"
     waits = []

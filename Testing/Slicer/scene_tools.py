@@ -169,9 +169,9 @@ def choose(box, text):
 
 def choose_views(panel, fixed, *moving):
     let_events_run()
-    pick(panel.fixed_box, fixed)
-    for node in {*moving} ^ {*panel.moving_box.checkedNodes()}:
-        click_checkbox(panel.moving_box, node)
+    pick(panel.view_boxes.fixed, fixed)
+    for node in {*moving} ^ {*panel.view_boxes.moving.checkedNodes()}:
+        click_checkbox(panel.view_boxes.moving, node)
 
 
 def press(panel, button):

@@ -15,7 +15,7 @@ from shared_data import subject
 
 def chosen(panel):
     let_events_run()
-    return panel.fixed_box.currentNode(), [*panel.moving_box.checkedNodes()]
+    return panel.view_boxes.fixed.currentNode(), [*panel.view_boxes.moving.checkedNodes()]
 
 
 @pytest.mark.shared
@@ -27,10 +27,10 @@ def test_two_outside_files_are_loaded_ticked_aligned_and_fused(app, panel, tmp_p
         nest([fixed, moving])
     choose_views(panel, fixed)
     assert not panel.register_button.enabled
-    click_checkbox(panel.moving_box, moving)
+    click_checkbox(panel.view_boxes.moving, moving)
     press(panel, panel.register_button)
     assert displayed_error(*pair, fixed, moving) < 2
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     fused = slicer.util.getFirstNodeByClassByName("vtkMRMLSequenceNode", "Fused views", app.scene)
     assert fused.GetNumberOfDataNodes() == fixed.GetNumberOfDataNodes()
     assert float(fused.GetAttribute("fieldOfViewGain")) > 1.2
@@ -51,11 +51,11 @@ def test_load_and_press_register(app, panel, small_study, tmp_path, quick_engine
 def test_the_users_choice_stands_and_later_files_can_be_ticked(app, panel, small_study, tmp_path):
     first, second = (load_file(app, view.clip, tmp_path) for view in small_study[:2])
     let_events_run()
-    pick(panel.fixed_box, second)
+    pick(panel.view_boxes.fixed, second)
     assert chosen(panel) == (second, [first])
     late = load_file(app, small_study[2].clip, tmp_path)
     assert chosen(panel) == (second, [first])
-    click_checkbox(panel.moving_box, late)
+    click_checkbox(panel.view_boxes.moving, late)
     assert chosen(panel) == (second, [first, late])
 
 
@@ -65,7 +65,7 @@ def test_a_sequence_that_is_filled_later_can_be_ticked(app, panel, views):
     let_events_run()
     recording.SetDataNodeAtValue(proxy(views[1]), "0")
     let_events_run()
-    click_checkbox(panel.moving_box, recording)
+    click_checkbox(panel.view_boxes.moving, recording)
     assert chosen(panel) == (views[0], [recording])
 
 

@@ -72,7 +72,7 @@ def test_no_voxels_outlive_the_scene(app, panel, small_study, monkeypatch, quick
         job.cancel()
     spin(lambda: not JobDriver.running)
     if ending == "finished":
-        press(panel, panel.fuse_button)
+        press(panel, panel.fusion.button)
         fused = app.scene.GetFirstNodeByName("Fused views")
         natives.append(vtk_weak(fused.GetNthDataNode(0).GetImageData().GetPointData().GetScalars()))
         del fused

@@ -28,7 +28,7 @@ def test_an_mr_sequence_is_aligned_shown_and_left_out_of_the_fusion(app, panel, 
     assert displayed_error(small_study[0], cine, fixed, mr) < 6
     panel.logic.accept(panel.results.alignments[1].node)
     panel.settings.editors["fusion_bend"].widget.setChecked(False)
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     assert f"'{mr.GetName()}' is left out: it is cine MR, and the fixed view is plain echo." in panel.status.text
 
 

@@ -40,7 +40,7 @@ def test_a_newcomer_loads_the_sample_registers_and_fuses(app, panel):
     assert panel.status.text == "Aligned."
     assert [panel.results.table.item(row, 1).text() for row in range(2)] == ["reliable"] * 2
     assert "on the CPU" in panel.results.details.text or "on the GPU" in panel.results.details.text
-    panel.fuse_button.click()
+    panel.fusion.button.click()
     wait(panel)
     fused = slicer.util.getFirstNodeByClassByName("vtkMRMLSequenceNode", "Fused views", app.scene)
     assert browser_of(fused).GetPlaybackActive()
@@ -55,7 +55,7 @@ def test_a_doubtful_view_can_be_previewed_accepted_and_restored(app, panel, load
     assert panel.status.text == "Doubtful, and not applied: <b>other</b>."
     assert panel.status.textFormat == qt.Qt.PlainText
     assert proxy(other).GetParentTransformNode() is None
-    assert not panel.fuse_button.enabled
+    assert not panel.fusion.button.enabled
     panel.results.show_buttons[0].click()
     assert proxy(other).GetParentTransformNode() is not None
     panel.leave()
@@ -169,7 +169,7 @@ def test_a_saved_scene_keeps_alignment_playback_settings_and_results(app, panel,
     try:
         assert again.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
         let_events_run()
-        fixed, (moving,) = reopened.fixed_box.currentNode(), reopened.moving_box.checkedNodes()
+        fixed, (moving,) = reopened.view_boxes.fixed.currentNode(), reopened.view_boxes.moving.checkedNodes()
         assert displayed_error(study[0], study[2], fixed, moving) == pytest.approx(saved_error, abs=0.01)
         browser_of(fixed).SetSelectedItemNumber(6)
         assert browser_of(moving).GetSelectedItemNumber() == pytest.approx(

@@ -112,7 +112,7 @@ def test_uncertainty_and_beats_are_shown_with_the_verdict(app, panel, views, irr
     assert (form.table.item(0, 2).text(), row["Uncertainty (mm)"], row["Beats"]) == ("±1.8 mm", "1.84", "2")
     assert form.alignments[0].node.GetAttribute("uncertainty_mm") == "1.84"
     assert "below 1.8 mm" in form.details.text
-    assert "offaxis1: plain echo; 2 beats; end-diastole at frame 2; end-systole at frame 1, 6." in form.details.text
+    assert "offaxis1: plain echo; 2 beats; end-diastole in frame 2; end-systole in frames 1, 6." in form.details.text
     assert "No frame matches 1 of" in form.details.text
 
 
@@ -159,7 +159,7 @@ def test_a_fused_clip_comes_up_playing_in_3d_with_its_notes(app, panel, views, m
     choose_views(panel, *views[:2])
     press(panel, panel.register_button)
     for _ in range(2):
-        press(panel, panel.fuse_button)
+        press(panel, panel.fusion.button)
     assert panel.status.text.endswith("Hm.")
     earlier, fused = slicer.util.getNodesByClass("vtkMRMLSequenceNode", app.scene)[-2:]
     assert app.sequences_module.toolbar_browser is browser_of(fused)
@@ -187,7 +187,7 @@ def test_the_fused_frames_and_voxels_can_be_chosen(app, panel, views):
     editors["fusion_voxel_size"].widget.setValue(4)
     choose_views(panel, *views[:2])
     press(panel, panel.register_button)
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     fused = app.scene.GetFirstNodeByName("Fused views")
     assert (fused.GetNumberOfDataNodes(), fused.GetAttribute("bendsMm")) == (5, "[0.0, 0.0]")
     assert proxy(fused).GetSpacing() == pytest.approx((4, 4, 4))

@@ -102,7 +102,7 @@ class User:
         if self.panel is None or result is None:
             return None
         self.panel.settings.editors["list_volumes"].widget.setChecked(True)
-        pick(self.panel.fixed_box, result.fixed.node)
+        pick(self.panel.view_boxes.fixed, result.fixed.node)
         row = [each.node for each in self.panel.results.alignments].index(result.node)
         self.panel.results.table.cellClicked.emit(row, 0)
         return result
@@ -179,7 +179,7 @@ class User:
             return
         panel, form = self.panel, self.panel.results
         panel.settings.editors["list_volumes"].widget.setChecked(True)
-        pick(panel.fixed_box, self.any_views(1)[0])
+        pick(panel.view_boxes.fixed, self.any_views(1)[0])
         rows = len(form.alignments)
         for _ in range(2):
             self.any_of([*form.show_buttons[:rows], *form.accept_buttons[:rows], form.before_box]).click()

@@ -62,7 +62,7 @@ def drag_near_the_truth(node, study, views):
 
 def fuse(app, panel):
     panel.settings.editors["fusion_bend"].widget.setChecked(False)
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     return json.loads(app.scene.GetFirstNodeByName("Fused views").GetAttribute("views"))
 
 
@@ -229,7 +229,7 @@ def test_lists_chosen_in_the_panel_are_registers_start(app, panel, small_study, 
     nest(views)
     choose(panel.settings.editors["start"].widget, "current")
     choose(panel.settings.editors["method"].widget, "none")
-    pick(panel.fixed_box, views[2])  # the two change places, and keep their points
+    pick(panel.view_boxes.fixed, views[2])  # the two change places, and keep their points
     press(panel, panel.register_button)
     assert panel.results.alignments[0].result.landmarks.count == 4
     assert error_of(small_study, views) < 0.01

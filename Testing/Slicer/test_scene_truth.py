@@ -139,7 +139,7 @@ def test_a_moved_result_is_unchecked_and_is_fused_only_once_accepted(app, panel,
     assert panel.status.text == ""  # and no longer "Aligned."
     assert (node.reliable, node.GetAttribute("reliable")) == (False, "false")
     assert "30.0 mm from where it was found, so this pose is unchecked" in node.reason
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     assert "'Simulated parasternal' is left out: it was moved by hand" in panel.status.text
 
     by_hand = world(views[2])
@@ -266,7 +266,7 @@ def test_the_released_scene_opens_plays_in_step_and_fuses(app, panel, tmp_path):
             assert browser_of(moving).GetSelectedItemNumber() == (frame + 3) % 10  # its end-diastole is at 3.455
         reopen(app, tmp_path)
 
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     fused = sequence_named(app.scene, "Fused views")
     ours = np.stack([slicer.util.arrayFromVolume(fused.GetNthDataNode(frame)) for frame in range(10)]).astype(float)
     theirs = echo_multiview.read_sequence(RELEASED / "out/p001/fused.seq.nrrd").frames.astype(float)

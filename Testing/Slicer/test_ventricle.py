@@ -70,7 +70,7 @@ def test_fuse_gives_the_merged_ventricle_and_its_volumes(app, panel, small_study
     choose_views(panel, *views)
     press(panel, panel.register_button)
     give_masks(panel, dict(enumerate(masks)))
-    press(panel, panel.fuse_button)
+    press(panel, panel.fusion.button)
     assert_cut_by_the_ventricle(app, small_study[0], views[0])
     fused, layers = app.scene.GetFirstNodeByName("Fused views"), app.slices[0].GetSliceCompositeNode()
     true_volumes = truth.voxels.sum((1, 2, 3)) * truth.grid.voxel_volume / 1000

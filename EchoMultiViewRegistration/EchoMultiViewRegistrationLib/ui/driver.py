@@ -18,7 +18,9 @@ class JobDriver:
     running: set[JobDriver] = set()  # noqa: RUF012 - keeps a console's jobs alive, which nothing else refers to
 
     def __init__(self, job: Job, on_change: Callable[[Job], object] = lambda _: None) -> None:
-        self._job, self._on_change, self._has_ended = job, on_change, False
+        self._job = job
+        self._on_change = on_change
+        self._has_ended = False
         self.timer = qt.QTimer()
         self.timer.setInterval(0)
         self.timer.timeout.connect(self._tick)

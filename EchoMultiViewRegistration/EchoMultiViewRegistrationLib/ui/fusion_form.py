@@ -24,7 +24,8 @@ class FusionForm:
     def __init__(
         self, results: ResultsForm, parameters: Parameters, on_edit: Callable[[str, Any], object], run: Run
     ) -> None:
-        self._results, self._parameters = results, parameters
+        self._results = results
+        self._parameters = parameters
         self.mode_box = choice_box(
             FUSION_MODES, lambda: on_edit("fusion_mode", FUSION_MODES[self.mode_box.currentIndex])
         )

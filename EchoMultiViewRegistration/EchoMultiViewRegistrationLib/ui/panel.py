@@ -39,8 +39,10 @@ class Panel:
     """The parameter node and the scene are the truth: an edit changes them, and the widgets are then filled anew."""
 
     def __init__(self, logic: RegistrationLogic) -> None:
-        self.logic, scene = logic, logic.scene
-        self.parameters, self.overlay = Parameters(scene), Overlay(scene)
+        self.logic = logic
+        scene = logic.scene
+        self.parameters = Parameters(scene)
+        self.overlay = Overlay(scene)
         self.job: Job | None = None
         self._is_busy = True  # editing or refreshing, so that the signals this causes are ignored
         self._is_installing = False
@@ -57,7 +59,8 @@ class Panel:
         self._refresh_timer.setSingleShot(True)
         self._refresh_timer.setInterval(0)
         self._refresh_timer.timeout.connect(self.refresh)
-        self._observers, self._sequence_observers = Observers(), Observers()
+        self._observers = Observers()
+        self._sequence_observers = Observers()
         self._observers.add(scene, scene.StartBatchProcessEvent, self._on_start_loading, _BEFORE_THE_BOXES)
         self._observers.add(scene, scene.NodeAboutToBeRemovedEvent, self._on_removing, _BEFORE_THE_BOXES)
         self._observers.add(scene, scene.NodeRemovedEvent, self._on_removed, _AFTER_THE_BOXES)
@@ -72,7 +75,6 @@ class Panel:
         self.install_button = button("Install PyTorch", "The module needs it. You are asked first.", self._install)
         self.sample_button = button("Load a sample study", "Three simulated views of one heart.", self.load_sample)
         self.view_boxes = ViewBoxes(scene, self.parameters, self._choose)
-        self.fixed_box, self.moving_box = self.view_boxes.fixed, self.view_boxes.moving
         self.register_button = button("Register", "Align the moving views to the fixed one.", self._register)
         self.progress_bar = qt.QProgressBar()
         self.cancel_button = button("Cancel", "Stop, and leave the scene as it is.", self._cancel)
@@ -80,7 +82,6 @@ class Panel:
         self.results = ResultsForm(self.logic, self.overlay, self._edit)
         self.rescue = RescueForm(self.results, self.parameters, self._edit, self._refresh_soon, self._run)
         self.fusion = FusionForm(self.results, self.parameters, self._set, self._run)
-        self.fuse_button = self.fusion.button
         self.results.layout.addLayout(self.rescue.layout)
         self.results.layout.addLayout(self.fusion.layout)
         self.settings = SettingsForm(self.parameters, self._set)
@@ -141,7 +142,8 @@ class Panel:
         if self._is_busy or self.logic.scene.IsBatchProcessing():
             return
         self._is_busy = True
-        status, standings = self.status.text, self.results.standings
+        status = self.status.text
+        standings = self.results.standings
         try:
             change()
         except InputError as error:
@@ -155,7 +157,8 @@ class Panel:
                 self._is_busy = False
 
     def _fill(self) -> None:
-        parameters, is_idle = self.parameters, self.job is None and not self._is_installing
+        parameters = self.parameters
+        is_idle = self.job is None and not self._is_installing
         parameters.propose_views()
         self.view_boxes.refresh()
         self._watch_sequences()

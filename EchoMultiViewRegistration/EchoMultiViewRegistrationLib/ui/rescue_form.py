@@ -35,7 +35,9 @@ class RescueForm:
         refresh_soon: Action,
         run: Run,
     ) -> None:
-        self._results, self._parameters, self._overlay = results, parameters, results.overlay
+        self._results = results
+        self._parameters = parameters
+        self._overlay = results.overlay
         self._refresh_soon = refresh_soon
         self._alignment: Alignment | None = None
         self._marked: tuple[Node, Node] | None = None  # the fixed and the moving view, while their landmarks are open
@@ -111,7 +113,8 @@ class RescueForm:
     def _start_refining(self) -> Job:
         if self._alignment is None:
             raise InputError("There is no result to refine.")
-        parameters, fixed = self._parameters, self._alignment.fixed.node
+        parameters = self._parameters
+        fixed = self._alignment.fixed.node
         from_landmarks = self._uses_landmarks()
         moving = parameters.view_input(self._alignment.moving.node, fixed if from_landmarks else None)
         if from_landmarks and moving.landmarks is None:

@@ -28,7 +28,9 @@ _WARNING_COLOUR = (200, 100, 0)
 
 class ResultsForm:
     def __init__(self, logic: RegistrationLogic, overlay: Overlay, edit: Callable[[Action], object]) -> None:
-        self.logic, self.overlay, self._edit = logic, overlay, edit
+        self.logic = logic
+        self.overlay = overlay
+        self._edit = edit
         self.alignments: list[Alignment] = []
         self.standings: list[tuple[str, Verdict, bool]] = []  # in brief, to tell when they change
         self._chosen: Node | None = None
@@ -63,7 +65,8 @@ class ResultsForm:
 
     def refresh(self, fixed: Node | None) -> None:
         self.alignments = [] if fixed is None else Alignment.leading_to(SceneClip(fixed))
-        overlay, nodes = self.overlay, [each.node for each in self.alignments]
+        overlay = self.overlay
+        nodes = [each.node for each in self.alignments]
         if (shown := overlay.alignment) is not None and shown.node not in nodes:
             overlay.hide()
         self._chosen = self._chosen if self._chosen in nodes else None
@@ -143,7 +146,8 @@ class ResultsForm:
 
     def _fit_table(self) -> None:
         """To the font, so that only the views' names are ever cut short."""
-        table, rows = self.table, range(len(self.alignments))
+        table = self.table
+        rows = range(len(self.alignments))
         table.setColumnHidden(_ERROR, not any(table.item(number, _ERROR).text() for number in rows))
         for column in (_VERDICT, _ERROR, _SHOW, _ACCEPT):
             table.resizeColumnToContents(column)
@@ -171,16 +175,19 @@ class ResultsForm:
         self.overlay.show(self.alignments[number], self.overlay.mode)
 
     def _toggle(self, number: int) -> None:
-        alignment, overlay = self.alignments[number], self.overlay
+        alignment = self.alignments[number]
+        overlay = self.overlay
         self._choose(number)
         overlay.hide_handles()
-        was_applied, was_on = self._is_applied(alignment), overlay.is_on
+        was_applied = self._is_applied(alignment)
+        was_on = overlay.is_on
         (self.logic.restore if was_applied else self.logic.accept)(alignment.node)
         if was_on:
             overlay.show(alignment, overlay.mode, before=was_applied)
 
     def _update_overlay(self) -> None:
-        shown, index = self.overlay.alignment or self.chosen_alignment(), self.mode_box.currentIndex
+        shown = self.overlay.alignment or self.chosen_alignment()
+        index = self.mode_box.currentIndex
         if shown is None or index == 0:
             self.overlay.hide()
         else:

@@ -29,11 +29,13 @@ _FUSION = {
 
 class SettingsForm:
     def __init__(self, parameters: Parameters, on_edit: Callable[[str, Any], object]) -> None:
-        self._parameters, self._on_edit = parameters, on_edit
+        self._parameters = parameters
+        self._on_edit = on_edit
         options = [*OPTIONS.items(), *_FUSION.items(), ("list_volumes", _LIST_VOLUMES)]
         options.insert(3, ("start", _START))
         self.layout = qt.QFormLayout()
-        self.editors, self._labels = {}, {}
+        self.editors = {}
+        self._labels = {}
         for name, option in options:
             self.editors[name] = editor_for(option, DEFAULTS[name] is None, partial(self._edited, name))
             self._labels[name] = qt.QLabel(f"{option.label}:")

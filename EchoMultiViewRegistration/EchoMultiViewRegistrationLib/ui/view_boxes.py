@@ -39,7 +39,8 @@ class ViewBoxes:
 
     def _store_fixed(self) -> None:
         """A moving view that becomes the fixed one changes places with it."""
-        earlier, fixed = self._parameters.fixed, self.fixed.currentNode()
+        earlier = self._parameters.fixed
+        fixed = self.fixed.currentNode()
         if fixed is not earlier:
             swapped = [earlier if node is fixed else node for node in self._parameters.moving]
             self._parameters.set_views(fixed, [node for node in swapped if node is not None])

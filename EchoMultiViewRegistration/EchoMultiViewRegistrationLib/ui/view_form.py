@@ -38,7 +38,8 @@ _OPTIONAL = ("kind", "beat_frames", "end_systole")
 
 class ViewForm:
     def __init__(self, scene: Scene, parameters: Parameters, edit: Callable[[Action], object], refresh: Action) -> None:
-        self._parameters, self._keeper = parameters, SceneKeeper.of(scene)
+        self._parameters = parameters
+        self._keeper = SceneKeeper.of(scene)
         self._views: list[Node] = []
         self._segments: list[str | None] = []
 
@@ -103,7 +104,8 @@ class ViewForm:
         return self._views[index] if 0 <= index < len(self._views) else None
 
     def _pair(self) -> tuple[Node, Node] | None:
-        fixed, view = self._parameters.fixed, self._current()
+        fixed = self._parameters.fixed
+        view = self._current()
         return None if fixed is None or view is None or view is fixed else (fixed, view)
 
     def _store_landmarks(self) -> None:

@@ -1,4 +1,4 @@
-"""The ``echo-multiview`` command. Nothing heavy is imported until the arguments have been checked."""
+"""What each command does. Nothing heavy is imported until the arguments have been checked."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import argparse
 import importlib.util
 import io
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
-from ..core.progress import Progress
 from ..studies.request import ApplyRequest, StudyRequest, ViewFiles
 from .arguments import build_parser
+from .progress_bar import progress_bar
 from .requests import request_from, settings_from, template_from
 
 if TYPE_CHECKING:
@@ -27,9 +26,13 @@ ALL_RELIABLE, BAD_INPUT, SOME_DOUBTFUL, INTERRUPTED = 0, 2, 3, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    return execute(build_parser().parse_args(argv))
+
+
+def execute(arguments: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show must not end the run
-    arguments = build_parser().parse_args(argv)
     commands = {
         "register": _register,
         "fuse": _fuse,
@@ -57,14 +60,15 @@ def _fuse(arguments: argparse.Namespace) -> int:
     from ..files.results import read_results
     from ..studies.reading import Study
 
-    request, source = request_from(arguments), _result_file(arguments)
+    request = request_from(arguments)
+    source = _result_file(arguments)
     read_results(source)  # a bad one is refused before the clips are read
     study = Study.read(request)
     from ..studies import stored
     from .printing import print_study
 
     folder = arguments.output or source.parent
-    with _progress_bar() as progress:
+    with progress_bar() as progress:
         finished = stored.fuse(request, study, source, folder, progress)
     print_study(finished.record, finished.changes, folder)
     return _exit_status([finished.record])
@@ -102,7 +106,7 @@ def _run_study(request: StudyRequest, folder: Path) -> int:
     from ..studies.register import run
     from .printing import print_study
 
-    with _progress_bar() as progress:
+    with progress_bar() as progress:
         finished = run(request, study, folder, progress)
     print_study(finished.record, finished.changes, folder)
     return _exit_status([finished.record])
@@ -119,7 +123,7 @@ def _batch(arguments: argparse.Namespace) -> int:
         runner = workers.on_cluster(arguments.scheduler, partial(print, file=sys.stderr))
     else:
         runner = workers.on_local_cores(arguments.workers)
-    with _progress_bar(always=True) as progress:
+    with progress_bar(always=True) as progress:
         outcomes, changes = batch.run(cohort, arguments.output, runner, progress)
     print_cohort(cohort, outcomes, changes, arguments.output)
     return _exit_status([outcome.record for outcome in outcomes])
@@ -143,16 +147,15 @@ def _research(arguments: argparse.Namespace) -> int:
 
     cases = _cases(arguments)
     settings = settings_from(arguments)
-    folder = arguments.output
     # A file in the way, or a folder that cannot be written, is refused now and not after hours of work.
-    earlier = report_folder(folder, cases)
-    earlier.check(FILES)
-    with scratch_in(folder), _progress_bar(always=True) as progress:
+    folder = report_folder(arguments.output, cases)
+    folder.check(FILES)
+    with scratch_in(folder.path), progress_bar(always=True) as progress:
         if arguments.command == "evaluate":
             faults = evaluate(cases, arguments.methods, arguments.start, settings, folder, progress, small_overlay)
         else:
             faults = run_experiments(cases, arguments.only, arguments.runs, settings, folder, progress, small_overlay)
-    print(*faults, *earlier.changes.sentences(), f"See {folder / REPORT_FILE}", sep="\n")
+    print(*faults, *folder.changes.sentences(), f"See {folder.path / REPORT_FILE}", sep="\n")
     return BAD_INPUT if faults else ALL_RELIABLE
 
 
@@ -168,26 +171,3 @@ def _cases(arguments: argparse.Namespace) -> Cases:
     cohort = read_studies(arguments.table, template_from(arguments), arguments.encoding)
     print_unused(cohort.unused_columns)
     return table_cases(cohort)
-
-
-@contextmanager
-def _progress_bar(always: bool = False) -> Iterator[Progress]:
-    """On a terminal; and for long jobs ``always``, so that a log shows how far they are."""
-    from tqdm import tqdm
-
-    on_terminal = sys.stderr.isatty()
-    layout = "{percentage:3.0f}% {bar:24} {elapsed}<{remaining} {desc}"
-    with tqdm(
-        total=1.0,
-        bar_format=layout,
-        leave=always,
-        disable=not (always or on_terminal),
-        mininterval=0.1 if on_terminal else 10,
-        miniters=0,
-    ) as bar:
-
-        def show(fraction: float, message: str) -> None:
-            bar.set_description_str(message, refresh=False)
-            bar.update(fraction - bar.n)
-
-        yield Progress(show)

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from .grid import Floats
 
+RGB_OR_RGBA = (3, 4)  # values to a voxel
+
 _SAMPLES_PER_FRAME = 8000
 _BANDS = 16  # of brightness, each with its own tint
 _FEWEST_IN_A_BAND = 20

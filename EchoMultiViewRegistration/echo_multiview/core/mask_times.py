@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .grid import Floats
+from .timing import SECONDS_BY_UNIT
 
-_SECONDS = {"s": 1.0, "ms": 0.001}
 _ROUNDING_IN_A_TIME = 0.25  # frame intervals
 
 
@@ -53,8 +53,8 @@ class MaskTimes:
         tolerance = _ROUNDING_IN_A_TIME * float(np.median(abs(np.diff(clip_times))))
         if self._could_count_frames:
             tolerance = min(tolerance, 1)  # or frame 4 would pass for 0 ms
-        if self.unit in _SECONDS and clip_unit in _SECONDS:
-            own_times = own_times * _SECONDS[self.unit] / _SECONDS[clip_unit]
+        if self.unit in SECONDS_BY_UNIT and clip_unit in SECONDS_BY_UNIT:
+            own_times = own_times * SECONDS_BY_UNIT[self.unit] / SECONDS_BY_UNIT[clip_unit]
         distances = abs(own_times[:, None] - clip_times)
         frames = distances.argmin(1)
         if distances.min(1).max() >= tolerance or len(set(frames)) < len(frames):

@@ -35,12 +35,15 @@ class Option:
         """The value as a plain ``kind``."""
         low, high = self.limits
         if self.choices:
-            valid, expected = isinstance(value, str) and value in self.choices, f"one of {', '.join(self.choices)}"
+            valid = isinstance(value, str) and value in self.choices
+            expected = f"one of {', '.join(self.choices)}"
         elif self.kind is bool:
-            valid, expected = value in (True, False), "True or False"
+            valid = value in (True, False)
+            expected = "True or False"
         else:
             number, noun = (numbers.Integral, "a whole number") if self.kind is int else (numbers.Real, "a number")
-            valid, expected = isinstance(value, number) and low <= float(value) <= high, f"{noun} from {low} to {high}"
+            valid = isinstance(value, number) and low <= float(value) <= high
+            expected = f"{noun} from {low} to {high}"
         if not valid:
             raise InputError(f"The setting {name} must be {expected}, not {value!r}.")
         return self.kind(value)
@@ -125,8 +128,9 @@ class Settings:
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Settings:
         for name in keywords.keys() - OPTIONS.keys():
-            guess = "".join(f"; did you mean {close}" for close in difflib.get_close_matches(name, OPTIONS, 1))
-            raise InputError(f"There is no setting '{name}'{guess}{'?' if guess else '.'}")
+            close = difflib.get_close_matches(name, OPTIONS, 1)
+            ending = f"; did you mean {close[0]}?" if close else "."
+            raise InputError(f"There is no setting '{name}'{ending}")
         return cls(**keywords)
 
     @property

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .errors import InputError
 from .grid import Floats
 
+SECONDS_BY_UNIT = {"s": 1.0, "ms": 0.001}  # the units of frame times that are understood
 ROUNDING = 0.01  # frames
 # In usual frame intervals. Frame times show dropped frames only if all their steps lie between these.
 _SHORTEST_STEP, _LONGEST_STEP = 0.5, 4.5

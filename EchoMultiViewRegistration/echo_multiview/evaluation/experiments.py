@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from ..core.errors import InputError
 from ..core.grid import Floats
 from ..core.progress import Progress
 from ..core.settings import Settings
+from ..files.output_folder import OutputFolder
 from ..registration.register import register
 from ..simulation.reposing import same_view_pair
 from . import charts, report
@@ -98,7 +98,7 @@ def evaluate(
     methods: Sequence[str],
     start: str,
     base: Settings,
-    folder: Path,
+    folder: OutputFolder,
     progress: Progress,
     draw_overlay: DrawOverlay,
 ) -> list[str]:
@@ -117,7 +117,7 @@ def run_experiments(
     names: Sequence[str],
     runs: int,
     base: Settings,
-    folder: Path,
+    folder: OutputFolder,
     progress: Progress,
     draw_overlay: DrawOverlay,
 ) -> list[str]:

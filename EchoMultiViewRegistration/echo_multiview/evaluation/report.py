@@ -74,7 +74,7 @@ def report_folder(path: Path, cases: Cases) -> OutputFolder:
 
 
 def write_report(
-    folder: Path, cases: Cases, sections: Iterable[str], trials: Mapping[str, list[Trial]], faults: list[str]
+    folder: OutputFolder, cases: Cases, sections: Iterable[str], trials: Mapping[str, list[Trial]], faults: list[str]
 ) -> None:
     """``trials`` are by experiment."""
     items = "".join(f"<li>{escape(without_folders(fault))}" for fault in faults)
@@ -91,7 +91,7 @@ def write_report(
             names = {"experiment": experiment, "pair": trial.pair, "method": trial.variant}
             run_rows.append(names | trial.values)
             frame_rows += [names | values for values in _by_frame(trial)]
-    with report_folder(folder, cases).replacing() as drafts:
+    with folder.replacing() as drafts:
         for name, rows in ((RESULTS_FILE, run_rows), (FRAMES_FILE, frame_rows)):
             columns = dict.fromkeys(column for row in rows for column in row)
             write_table(drafts.add(name), list(columns), rows)

@@ -47,8 +47,10 @@ class KnownPose:
     """A true moving-to-fixed matrix, to measure others against."""
 
     def __init__(self, fixed: Clip, moving: Clip, truth: Matrix) -> None:
-        self._truth, self._centre = truth, moving.grid.centre
-        sector, fixed_sector = inspect_clip(moving), inspect_clip(fixed)
+        self._truth = truth
+        self._centre = moving.grid.centre
+        sector = inspect_clip(moving)
+        fixed_sector = inspect_clip(fixed)
         points = transform_points(sector.grid.index_to_world, np.argwhere(sector.sector)[:, ::-1])
         index = transform_points(np.linalg.inv(fixed_sector.grid.index_to_world) @ truth, points).round().astype(int)
         shared = np.asarray(((index >= 0) & (index < fixed_sector.grid.size)).all(1))

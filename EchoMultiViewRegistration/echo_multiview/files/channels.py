@@ -34,7 +34,8 @@ def read_channels(path: Path, spacing: ArrayLike | None, planar: bool, view: Cli
         stack = file.read()
     if stack.is_colour:
         raise InputError(f"'{path}' is a colour image; export the values themselves, with one number to a voxel.")
-    grid, name = place_drawing(path, stack, spacing, view), view_name(path)
+    grid = place_drawing(path, stack, spacing, view)
+    name = view_name(path)
     segments = segment_keys(file.keys)
     if not segments:
         return [Channel(Clip(stack.volumes, grid, name, stack.frame_times, stack.time_unit), {})]

@@ -56,7 +56,8 @@ def with_stored_mappings(clip: Clip, path: Path) -> Clip:
     try:
         with np.load(beside) as archive:
             content = {name: _unpack(value, archive) for name, value in json.loads(str(archive[_LAYOUT])).items()}
-        grid, origin = content.pop("grid"), FusedFrom(**content)
+        grid = content.pop("grid")
+        origin = FusedFrom(**content)
         motion = motion_between(grid, clip.grid)
         frame_count = len(origin.mappings[0].frame_pairing)
     except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile, zlib.error):

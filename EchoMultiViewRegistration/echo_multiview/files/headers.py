@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.timing import SECONDS_BY_UNIT
 from .payload import Packing, Payload
 
 LONGEST_HEADER = 2**22  # bytes
 
 _MOST_AXES = 10  # in MetaImage
-_TIME_UNITS = ("s", "ms")
 _NRRD_PACKINGS = {"raw": Packing.RAW, "gzip": Packing.GZIP, "gz": Packing.GZIP}
 _NRRD_SPATIAL_KINDS = ("domain", "space", "???", "none")
 _NRRD_TIME_LABELS = ("t", "time", "frame", "frames")
@@ -73,7 +73,7 @@ class NrrdHeader(Header):
         self.time_axis = self._find_time_axis()
         spatial_spacings = [step for axis, step in enumerate(spacings) if axis != self.time_axis and step != "nan"]
         self.states_spacing = "(" in self._fields.get("spacedirections", "") or bool(spatial_spacings)
-        self.time_unit = next((unit for unit in self._per_axis("units") if unit in _TIME_UNITS), "")
+        self.time_unit = next((unit for unit in self._per_axis("units") if unit in SECONDS_BY_UNIT), "")
         self._data_path = self._data_file(self._fields["datafile"]) if "datafile" in self._fields else path
         self.payload = self._find_payload()
 
@@ -102,7 +102,8 @@ class NrrdHeader(Header):
         for kind in ("time", "list"):
             if kind in self._kinds:
                 return self._kinds.index(kind)
-        labels, directions = self._per_axis("labels"), self._per_axis("spacedirections")
+        labels = self._per_axis("labels")
+        directions = self._per_axis("spacedirections")
         for axis in range(self.axis_count):
             is_undecided = axis >= len(self._kinds) or self._kinds[axis] in _NRRD_SPATIAL_KINDS
             has_time_label = axis < len(labels) and labels[axis] in _NRRD_TIME_LABELS
@@ -140,7 +141,7 @@ class MetaImageHeader(Header):
             raise ValueError("ITK would crash on this count of axes")
         self.states_spacing = "ElementSpacing" in self._fields or "ElementSize" in self._fields
         unit = self._fields.get("axis 3 index unit", "")
-        self.time_unit = unit if unit in _TIME_UNITS else ""
+        self.time_unit = unit if unit in SECONDS_BY_UNIT else ""
         self.payload = self._find_payload()
 
     def _find_payload(self) -> Payload | None:

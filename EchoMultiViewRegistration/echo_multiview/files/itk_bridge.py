@@ -6,13 +6,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.clip import Clip, Mask
-from ..core.colour import to_b_mode
+from ..core.colour import RGB_OR_RGBA, to_b_mode
 from ..core.errors import InputError
 from ..core.grid import Grid, affine
 from .sequences import mask_frames, stored_type
 from .stack import even_times
-
-_RGB_OR_RGBA = (3, 4)
 
 
 def from_sitk(image: sitk.Image, name: str = "clip", *, planar: bool = False) -> Clip:
@@ -24,7 +22,8 @@ def from_sitk(image: sitk.Image, name: str = "clip", *, planar: bool = False) ->
     if not isinstance(image, sitk.Image) or image.GetDimension() not in ((3,) if planar else (3, 4)):
         raise InputError(f"'{name}' must be a SimpleITK image of 3 or 4 dimensions, or of 3 for a 2D cine.")
     voxels = sitk.GetArrayFromImage(image)
-    spacing, origin = np.array(image.GetSpacing()), np.array(image.GetOrigin())
+    spacing = np.array(image.GetSpacing())
+    origin = np.array(image.GetOrigin())
     direction = np.reshape(image.GetDirection(), (len(spacing), -1))
     components = image.GetNumberOfComponentsPerPixel()
     times = None
@@ -34,8 +33,9 @@ def from_sitk(image: sitk.Image, name: str = "clip", *, planar: bool = False) ->
             times = tuple(float(origin[-1] + time) for time in even_times(len(voxels), spacing[-1]))
         if planar:
             voxels = voxels[:, None]
-            spacing[2], origin[2] = spacing[0], 0
-        if components in _RGB_OR_RGBA:
+            spacing[2] = spacing[0]
+            origin[2] = 0
+        if components in RGB_OR_RGBA:
             voxels, notes = to_b_mode(voxels)
         elif components > 1:
             raise InputError(f"'{name}' has both a time axis and {components} values to a voxel; select one of them.")
@@ -58,7 +58,8 @@ def to_sitk(clip: Clip | Mask, frame: int | None = None) -> sitk.Image:
     voxels = np.asarray(frames[frame or 0] if is_volume else frames)
     image = sitk.GetImageFromArray(voxels.astype(stored_type(voxels.dtype), copy=False), isVector=False)
 
-    grid, axes = clip.grid, image.GetDimension()
+    grid = clip.grid
+    axes = image.GetDimension()
     times = clip.frame_times if isinstance(clip, Clip) and not is_volume else None
     start, interval = (times[0], (times[-1] - times[0]) / (len(times) - 1)) if times else (0.0, 1.0)
     image.SetSpacing([*grid.spacing.tolist(), interval if interval > 0 else 1.0][:axes])

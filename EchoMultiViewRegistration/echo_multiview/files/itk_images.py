@@ -14,6 +14,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from ..core.colour import RGB_OR_RGBA
 from ..core.errors import InputError
 from ..core.grid import Grid
 from ..core.limits import check_size
@@ -31,7 +32,6 @@ HEADERS: dict[str, type[Header]] = {
     ".mhd": MetaImageHeader,
 }
 _READ_ERRORS = (RuntimeError, ValueError, OverflowError, EOFError, OSError, zlib.error)
-_RGB_OR_RGBA = (3, 4)
 
 
 @contextmanager
@@ -118,7 +118,7 @@ class ImageFile:
         """MetaImage cannot say so, but where another axis holds the frames, the components are not frames."""
         axis_count = len(self._size)
         has_axis_for_time = axis_count > 3 or (planar and axis_count == 3 and self._size[2] > 1)
-        return self._components in _RGB_OR_RGBA and (self._header.is_colour or has_axis_for_time)
+        return self._components in RGB_OR_RGBA and (self._header.is_colour or has_axis_for_time)
 
     def _find_time_axis(self, planar: bool) -> int | None:
         axis_count = len(self._size)
@@ -141,7 +141,8 @@ class ImageFile:
             stored_bytes = math.prod(self._size) * self._components * value_bytes
             if payload and not payload.has_room_for(stored_bytes):
                 raise damaged
-            voxels = sitk.GetArrayFromImage(self._reader.Execute())
+            image = self._reader.Execute()
+            voxels = np.array(sitk.GetArrayViewFromImage(image))  # unlike SimpleITK's copy, this releases the GIL
         except _READ_ERRORS:
             raise damaged from None
         is_reordered = self._components > 1 and self._header.components_vary_slowest

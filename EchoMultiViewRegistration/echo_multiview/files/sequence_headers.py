@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import RAS_TO_LPS, Grid, affine, nearest_orthogonal
+from ..core.timing import SECONDS_BY_UNIT
 
 _LEAST_TIME_STEP = 0.001  # Slicer merges frames that lie closer, and sorts the rest
 _ROUNDING_IN_A_TIME = 0.2  # of the frame interval
@@ -62,7 +63,7 @@ class Layout:
 
     @property
     def unit(self) -> str:
-        return self.time_unit if self.is_timed and self.time_unit in ("s", "ms") else ""
+        return self.time_unit if self.is_timed and self.time_unit in SECONDS_BY_UNIT else ""
 
     @property
     def mean_interval(self) -> float:

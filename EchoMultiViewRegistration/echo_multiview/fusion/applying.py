@@ -60,7 +60,8 @@ def apply(
         raise InputError(f"onto must be the fixed or the fused Clip, not a {type(onto).__name__}.")
     header_motion: Matrix = np.eye(4)  # of the moving view, from its registration to its fusion
     if result is not None and isinstance(onto, Fused) and onto.view_identities:
-        registered, result = result.moving_view, _as_fused(result, onto)
+        registered = result.moving_view
+        result = _as_fused(result, onto)
         header_motion = registered.motion_to(result.moving_view.grid)
     if not isinstance(data, Clip | Mask):
         points = transform_points(header_motion, _as_points(data))

@@ -187,7 +187,8 @@ def _vote(drawn: Voxels, seen: Voxels, grid: Grid) -> tuple[Voxels, NDArray[np.b
     if len(drawn) == 1:
         return drawn[0], np.zeros(1, bool)
     sigma = _VOTING_SIGMA / grid.spacing
-    inside, has_say = to_tensor(drawn.view(np.uint8)), to_tensor((seen | drawn).view(np.uint8))
+    inside = to_tensor(drawn.view(np.uint8))
+    has_say = to_tensor((seen | drawn).view(np.uint8))
     soft = blur_inside(inside, has_say, sigma)
     weights = (2 * blur(to_tensor(seen.view(np.uint8)), sigma) - 1).clamp_(min=_LEAST_WEIGHT) * has_say
     union = inside.amax(0)

@@ -22,7 +22,6 @@ Tiles = NDArray[np.uint8]
 
 _WINDOW = (0.1, 90, 99.8)  # the sector's percentiles that count as black, bright and white
 _WIDEST_SPAN = 2.5  # over that from black to bright, or the fat in an MR would leave the heart dark
-_WHOLE_BOX = 0.99  # a sector that fills this much of it is a crop
 _THINNED_LENGTH = 40  # voxels along an axis
 _FAINTEST_COVERAGE = 0.4  # of a pixel by the sector, from which it fades in; a hard edge would be jagged
 _SCALE_BARS = (1, 2, 5, 10, 20, 50, 100)  # mm
@@ -41,7 +40,7 @@ class Shown:
         steps = [max(1, length // _THINNED_LENGTH) for length in clip.grid.shape]
         thinned = tuple(slice(None, None, step) for step in steps)
         inside = self.sector[thinned]
-        self.is_padded = bool(inside.mean() < _WHOLE_BOX)
+        self.is_padded = not inside.all()
         self.points = transform_points(clip.grid.index_to_world, (np.argwhere(inside) * steps)[:, ::-1])
         values = self.clip.frames[int(statistics.usable.argmax())][thinned][inside].astype(np.float32)
         values = values[np.isfinite(values)]
@@ -97,7 +96,8 @@ class Cut:
         strides = np.cumprod([1, *grid.size[:2]])
         if sector is not None:
             is_seen = np.flatnonzero(sector.take(strides @ places.round().astype(np.intp)))
-            pixels, places = pixels[is_seen], places.take(is_seen, 1)
+            pixels = pixels[is_seen]
+            places = places.take(is_seen, 1)
         self._pixels = pixels
 
         lower = np.minimum(np.floor(places), np.maximum(last - 1, 0))

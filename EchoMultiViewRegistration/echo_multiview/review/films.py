@@ -14,7 +14,7 @@ from PIL import Image
 from ..core.clip import Clip
 from ..core.grid import Grid
 from ..core.mapping import ViewMapping
-from ..core.timing import beats_between
+from ..core.timing import SECONDS_BY_UNIT, beats_between
 from .cutting import Cut, Screen, Tiles
 from .pictures import Sheet, as_jpeg, draw_fusion
 from .scene import MovingView, Scene
@@ -26,7 +26,6 @@ _QUALITIES = (72, 55, 40, 25, 10)  # of JPEG, tried in turn until a film fits it
 _TILE_SIZES = (96, 256)  # pixels
 _JPEG_BLOCK = 8
 _PIXELS_TO_A_VOXEL = 2
-_SECONDS = {"s": 1.0, "ms": 0.001}
 _LIKELY_FRAME_INTERVALS = (0.002, 0.5)  # seconds
 _SHORTEST_GIF_FRAME = 0.02  # seconds; players slow a shorter one down
 _GIF_GREYS = 64
@@ -114,7 +113,8 @@ class FusedFilm:
         return self._own.partner(self._frames[number]) or 0
 
     def _fixed_beside(self, number: int) -> Tiles:
-        films, frame = self._films, self._fixed_frame(number)
+        films = self._films
+        frame = self._fixed_frame(number)
         if frame in films.frames:
             return films.fixed[films.frames.index(frame)]
         return films.fixed_cut(films.scene.fixed.clip.frames[frame])
@@ -134,8 +134,8 @@ def _played(count: int) -> range:
 
 def _frame_seconds(clip: Clip, beat_frames: float) -> float:
     """From the frame times; or, if they do not say, as if a beat took a second."""
-    if clip.frame_times and len(clip.frame_times) > 1 and clip.time_unit in _SECONDS:
-        interval = float(np.median(np.diff(clip.frame_times))) * _SECONDS[clip.time_unit]
+    if clip.frame_times and len(clip.frame_times) > 1 and clip.time_unit in SECONDS_BY_UNIT:
+        interval = float(np.median(np.diff(clip.frame_times))) * SECONDS_BY_UNIT[clip.time_unit]
         if _LIKELY_FRAME_INTERVALS[0] <= interval <= _LIKELY_FRAME_INTERVALS[1]:
             return interval
     return 1 / beat_frames

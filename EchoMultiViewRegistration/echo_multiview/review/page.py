@@ -43,7 +43,8 @@ def review_page(
     links = []
     order = sorted(range(len(record.results)), key=lambda number: record.results[number].reliable)
     for number in order:
-        result, view = record.results[number], scene.moving[number]
+        result = record.results[number]
+        view = scene.moving[number]
         rows = _view_rows(films, view, f"view{number}", strips) if view else []
         section = _view_section(result, f"view{number}", record, _tiles(films, rows), pairing_plots.get(result.name))
         (reliable if result.reliable else doubtful).append(section)

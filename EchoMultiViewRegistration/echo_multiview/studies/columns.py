@@ -127,7 +127,9 @@ class Columns:
 
     def _resolve(self, column: Column, heading: str) -> Column:
         """With the number that its view's own column has."""
-        role, number, detail = column.role, column.number, column.detail
+        role = column.role
+        number = column.number
+        detail = column.detail
         if detail in _OF_MOVING_VIEWS and role == FIXED:
             raise self._refusal(heading, "applies only to moving views")
         if number is not None and role == FIXED:

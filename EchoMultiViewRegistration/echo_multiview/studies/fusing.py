@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 
-import numpy as np
 import torch
 
 from ..core.clip import Clip, Mask
@@ -16,7 +15,7 @@ from ..core.volumes import Volumes
 from ..files.fused import FusedFrom, mappings_file, write_mappings
 from ..files.output_folder import Drafts
 from ..files.record import FusionRecord
-from ..files.sequences import write_frames
+from ..files.sequences import mask_frames, write_frames
 from ..files.tables import write_table
 from ..fusion.fusion import Fusion
 from ..fusion.ventricle import Ventricle, merge_tracings
@@ -79,9 +78,7 @@ def write_fusion(
 
 
 def _write_ventricle(request: StudyRequest, ventricle: Ventricle, fusion: Fusion, unit: str, drafts: Drafts) -> None:
-    drawn = dict(zip(ventricle.mask.frame_numbers, ventricle.mask.voxels, strict=True))
-    empty = np.zeros(fusion.grid.shape, bool)
-    frames = (drawn.get(number, empty) for number in range(fusion.frame_count))
+    frames = mask_frames(ventricle.mask, fusion.frame_count)
     write_frames(frames, fusion.grid, drafts.add(_ventricle_file(request)), fusion.frame_times, unit)
     rows = (asdict(phase) | {"phase": phase.name, "views": "; ".join(phase.views)} for phase in ventricle.phases)
     write_table(drafts.add(_VOLUMES_FILE), _VOLUME_COLUMNS, rows)

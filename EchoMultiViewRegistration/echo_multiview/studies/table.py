@@ -113,7 +113,8 @@ class _RowReader:
         )
 
     def _landmarks(self, view: Column) -> tuple[Path, ...]:
-        fixed, own = self._path(Column(FIXED), "landmarks"), self._path(view, "landmarks")
+        fixed = self._path(Column(FIXED), "landmarks")
+        own = self._path(view, "landmarks")
         if view.role == FIXED or own is None:
             return ()
         assert fixed is not None

@@ -107,7 +107,8 @@ class StudyWriter:
 
     def _finished(self, record: StudyRecord, drafts: Drafts, progress: Progress) -> StudyRecord:
         """Writes the large clips, the page, and the record that lists them."""
-        films, fused = Films(self._scene), None
+        films = Films(self._scene)
+        fused = None
         if self._request.resample:
             record = self._with_resampled(record, drafts)
         if self._request.fuse and self._used:
@@ -140,10 +141,12 @@ class StudyWriter:
         return FusionRecord(self._request.fuse, left_out=self._left_out, notes=notes)
 
     def _write_view(self, number: int, drafts: Drafts, kept: Collection[str]) -> list[str]:
-        result, view = self._record.results[number], self._scene.moving[number]
+        result = self._record.results[number]
+        view = self._scene.moving[number]
         transforms: dict[str, Deformation | None] = {transform_file(result.name): None}
         transforms |= {deformation_file(result.name, frame): each for frame, each in result.deformations.items()}
-        picture, plot = f"{result.name}.png", f"{result.name}.pairing.png"
+        picture = f"{result.name}.png"
+        plot = f"{result.name}.pairing.png"
         with drafts.group() as names:
             for name, deformation in transforms.items():
                 if name not in kept:
