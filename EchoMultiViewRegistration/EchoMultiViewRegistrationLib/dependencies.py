@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import slicer.util
@@ -56,6 +57,7 @@ def torch_build() -> str:
     return next((f"cu{major}{minor}" for major, minor in _CUDA_BUILDS if (major, minor) <= newest), "cpu")
 
 
+@cache
 def unused_gpu_note() -> str:
     """Call it only once torch has been imported."""
     torch = sys.modules["torch"]

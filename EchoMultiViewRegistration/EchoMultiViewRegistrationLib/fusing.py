@@ -19,7 +19,7 @@ from echo_multiview.core.planes import Plane, cardiac_planes
 from echo_multiview.core.progress import Progress, ProgressCallback
 
 from .alignment import Alignment, snapshot_of
-from .mrml import MODULE, ROLE, Node, add_sequence, parent_of
+from .mrml import MODULE, ROLE, Node, add_sequence, image_from, parent_of
 from .scene_clip import SceneClip, to_world
 from .slice_planes import store_planes
 from .standing import Verdict
@@ -45,9 +45,10 @@ _WHY_LEFT_OUT = {
 @dataclass(frozen=True)
 class Outcome:
     fused: Fused
-    ventricle: Ventricle | None
-    planes: list[Plane]
-    notes: list[str]
+    images: list[Any]  # its frames as image data, copied in the background
+    ventricle: Ventricle | None = None
+    planes: Sequence[Plane] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -94,18 +95,20 @@ class FusionPlan:
 
     def work(self, report: ProgressCallback) -> Outcome:
         clips = [each.clip() for each in self.snapshots]
-        if all(each.mask_shown is None for each in self.snapshots):
-            return Outcome(echo_multiview.fuse(clips, self._mappings, progress=report, **self._options), None, [], [])
-
-        fusing = Progress(report).part(0, _FUSING_SHARE).as_callback
-        merging = Progress(report).part(_FUSING_SHARE, 1).as_callback
-        fused = echo_multiview.fuse(clips, self._mappings, progress=fusing, **self._options)
+        has_masks = any(each.mask_shown is not None for each in self.snapshots)
+        fusing = Progress(report).part(0, _FUSING_SHARE if has_masks else 1)
+        fused = echo_multiview.fuse(clips, self._mappings, progress=fusing.as_callback, **self._options)
+        outcome = Outcome(fused, [*map(image_from, fused.frames)])
+        if not has_masks:
+            return outcome
+        merging = Progress(report).part(_FUSING_SHARE, 1)
         try:
             masks = [each.mask() for each in self.snapshots]
-            ventricle = echo_multiview.merge_ventricle(clips, masks, fused, merging)
+            ventricle = echo_multiview.merge_ventricle(clips, masks, fused, merging.as_callback)
         except InputError as error:  # the fused clip is good without it
-            return Outcome(fused, None, [], [f"The ventricle was not merged. {error}"])
-        return Outcome(fused, ventricle, cardiac_planes(ventricle.mask, clips[0].grid) if ventricle else [], [])
+            return replace(outcome, notes=[f"The ventricle was not merged. {error}"])
+        planes = cardiac_planes(ventricle.mask, clips[0].grid) if ventricle else []
+        return replace(outcome, ventricle=ventricle, planes=planes)
 
     def add(self, outcome: Outcome) -> Node:
         """As a sequence that stays with the fixed view."""
@@ -116,7 +119,7 @@ class FusionPlan:
         index = self._fixed.index
         if self._options.get("beat_frames") is not None:
             index = index.with_times(fused.frame_times or range(len(fused.frames)))
-        sequence = add_sequence(fixed.node.GetScene(), "Fused views", "fused", [*fused.frames], grid, index)
+        sequence = add_sequence(fixed.node.GetScene(), "Fused views", "fused", outcome.images, grid, index)
         sequence.SetAttribute("fieldOfViewGain", f"{fused.field_of_view_gain:.3f}")
         sequence.SetAttribute("views", json.dumps(fused.view_names))
         sequence.SetAttribute("bendsMm", json.dumps([round(bend, 2) for bend in fused.bends_mm]))

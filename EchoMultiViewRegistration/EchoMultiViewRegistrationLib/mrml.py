@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -116,9 +117,11 @@ def voxels_of(image: Any) -> NDArray[Any]:
 
 
 def image_from(voxels: NDArray[Any]) -> Any:
+    """A copy. It belongs to no node yet, so any thread may make it."""
     image = vtk.vtkImageData()
     image.SetDimensions(voxels.shape[2::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.reshape(-1, *voxels.shape[3:]), deep=True))
+    image.AllocateScalars(numpy_support.get_vtk_array_type(voxels.dtype), math.prod(voxels.shape[3:]))
+    voxels_of(image)[...] = voxels  # unlike VTK's own copy, this releases the GIL
     return image
 
 
@@ -134,9 +137,10 @@ def image_grid(image: Any, ijk_to_ras: Any) -> Grid:
     return Grid(shape, RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras)).part(image.GetExtent()[::2], 1, shape)
 
 
-def set_volume(volume: Node, voxels: NDArray[Any], grid: Grid) -> None:
+def set_volume(volume: Node, voxels: Any, grid: Grid) -> None:
+    """An array is copied; image data are taken as they are."""
     volume.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_TO_LPS @ grid.index_to_world))
-    volume.SetAndObserveImageData(image_from(voxels))
+    volume.SetAndObserveImageData(image_from(voxels) if isinstance(voxels, np.ndarray) else voxels)
 
 
 def add_sequence(

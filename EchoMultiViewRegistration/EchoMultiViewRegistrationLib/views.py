@@ -19,6 +19,7 @@ from echo_multiview.core.timing import Timing
 
 from .mrml import Index, Node, grid_of, has_voxels, image_grid, voxels_of
 from .scene_clip import Mark, SceneClip
+from .spare_arrays import stacked
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Snapshot:
 
     def clip(self) -> Clip:
         """In world space."""
-        frames, notes = to_b_mode(self._frames) if self._frames[0].ndim == 4 else (np.stack(self._frames), ())
+        frames, notes = to_b_mode(self._frames) if self._frames[0].ndim == 4 else (stacked(self._frames), ())
         return Clip(frames, self._grid.moved(self.to_world), self.shown.name, self.index.times, notes=notes)
 
     def mask(self) -> Mask | None:

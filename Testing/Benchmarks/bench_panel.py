@@ -1,80 +1,145 @@
-"""The panel, under an event loop that holds the GIL as Slicer's does. It runs in a process of its own."""
+"""The panel, under an event loop that holds the GIL as Slicer's does. Each pair gets a process of its own."""
 
+import json
+import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from statistics import median
+
+CHOOSING_SECONDS = 3
+PRESSES = 5
 
 
 def panel():
-    from measuring import clinical_pair, head, small_pair
+    """Medians over the pairs, with their ranges."""
+    from measuring import CLINICAL_SIZE, fresh_pairs, head, median_and_range, row
 
-    head("Pair", "Step", "Seconds", "Engine's seconds", "Longest stall (s)")
-    for name, views in (("2 mm", small_pair()), ("clinical", clinical_pair())):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "clips").write_bytes(pickle.dumps([view.clip for view in views]))
-            script = (
-                f"import sys; sys.path[:] = {sys.path!r}; import bench_panel; bench_panel.measure({name!r}, {folder!r})"
-            )
-            run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
-            print(run.stderr if run.returncode else run.stdout, end="", flush=True)
+    sizes = {"Clinical": CLINICAL_SIZE, "2 mm": None}
+    runs = [[*map(in_a_new_process, fresh_pairs(size))] for size in sizes.values()]
+    head("Step", *sizes)
+    for step in runs[0][0]:
+        row(step, *(median_and_range([figures[step] for figures in by_pair]) for by_pair in runs))
 
 
-def measure(name, folder):
-    import time
+def in_a_new_process(views):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "clips").write_bytes(pickle.dumps([view.clip for view in views]))
+        script = f"import sys; sys.path[:] = {sys.path!r}; import bench_panel; bench_panel.measure({folder!r})"
+        run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+        if run.returncode:
+            raise RuntimeError(run.stderr)
+        return json.loads(Path(folder, "figures").read_text())
 
-    from stand_ins import Application, spin
+
+def measure(folder):
+    from stand_ins import Application
 
     from EchoMultiViewRegistrationLib import RegistrationLogic
     from EchoMultiViewRegistrationLib.mrml import Index, add_sequence
     from EchoMultiViewRegistrationLib.scene_clip import SceneClip
-    from EchoMultiViewRegistrationLib.ui.driver import JobDriver
     from EchoMultiViewRegistrationLib.ui.panel import Panel
 
-    app, clips = Application(folder), pickle.loads(Path(folder, "clips").read_bytes())
-    nodes = [
-        add_sequence(app.scene, clip.name, "sample", clip.frames, clip.grid, Index([*map(str, clip.frame_times)]))
-        for clip in clips
-    ]
-    for node in nodes:
+    app = Application(folder)
+    clips = pickle.loads(Path(folder, "clips").read_bytes())
+    for clip in clips:
+        index = Index([*map(str, clip.frame_times)])
+        node = add_sequence(app.scene, clip.name, "sample", clip.frames, clip.grid, index)
         SceneClip(node).show().CreateDefaultDisplayNodes()
-    form = Panel(RegistrationLogic(app.scene))
-    form.parameters.set_views(nodes[0], nodes[1:])
-    form.refresh()
-
-    def press(button):
-        began = time.perf_counter()
-        button.click()
-        click = time.perf_counter() - began
-        stall = max(click, spin(lambda: not JobDriver.running))
-        return time.perf_counter() - began, stall
-
     assert "torch" not in sys.modules
-    first = press(form.register_button)
-    from measuring import row, warm_median
-    from scene_tools import move_by_hand
+    form = Panel(RegistrationLogic(app.scene))  # which proposes the views
+    figures = registering(form, clips) | editing_and_fusing(form) | beside_busy_processes(form) | cancelling(form)
+    Path(folder, "figures").write_text(json.dumps(figures))
+    form.cleanup()
+    app.close()
+
+
+def press(button):
+    """The seconds until the job has ended, and the longest for which the main thread stalled."""
+    from stand_ins import spin
+
+    from EchoMultiViewRegistrationLib.ui.driver import JobDriver
+
+    assert button.enabled
+    began = time.perf_counter()
+    button.click()
+    click = time.perf_counter() - began
+    stall = max(click, spin(lambda: not JobDriver.running))
+    return time.perf_counter() - began, stall
+
+
+def registering(form, clips):
+    from stand_ins import spin
+
+    chosen = time.perf_counter()
+    choosing_stall = spin(lambda: time.perf_counter() - chosen > CHOOSING_SECONDS)
+    first, _ = press(form.register_button)
+    later, stalls = zip(*(press(form.register_button) for _ in range(PRESSES)), strict=True)
+    paused = time.perf_counter()
+    spin(lambda: time.perf_counter() - paused > CHOOSING_SECONDS)
+    after_a_pause, _ = press(form.register_button)  # a virtual machine may have taken the freed memory back by now
+    from measuring import warm_median
 
     from echo_multiview import register
 
-    row(name, "First press, which imports torch", first[0], "", first[1])
-    presses = sorted(press(form.register_button) for _ in range(5))
-    row(name, "Register", presses[2][0], warm_median(lambda: register(*clips))[0], max(stall for _, stall in presses))
-    node, edits = form.results.alignments[0].node, []
-    for shift in (1.0, -1.0) * 5:
+    return {
+        f"First Register, {CHOOSING_SECONDS} s after the views were chosen (s)": first,
+        "A later Register (s)": median(later),
+        "The first over a later one": first / median(later),
+        f"A later Register, after a pause of {CHOOSING_SECONDS} s (s)": after_a_pause,
+        "The same call from Python (s)": warm_median(lambda: register(*clips))[0],
+        "Longest stall while choosing (s)": choosing_stall,
+        "Longest stall of a later Register (s)": max(stalls),
+    }
+
+
+def editing_and_fusing(form):
+    from scene_tools import move_by_hand
+
+    node = form.results.alignments[0].node
+    edits = []
+    for shift in (1.0, -1.0) * PRESSES:
         began = time.perf_counter()
         move_by_hand(node, shift)
         edits.append(time.perf_counter() - began)
+    form.logic.accept(node)  # a poor window's result may be doubtful
     form.refresh()
-    row(name, "Moving a result by hand, until its verdict is renewed", sorted(edits)[5], "", "")
     seconds, stall = press(form.fusion.button)
-    row(name, "Fuse", seconds, "", stall)
+    return {
+        "Moving a result by hand, until its verdict is renewed (s)": median(edits),
+        "Fuse (s)": seconds,
+        "Longest stall of Fuse (s)": stall,
+    }
+
+
+def beside_busy_processes(form):
+    figures = {}
+    for method in ("auto", "pca"):
+        form.parameters["method"] = method
+        idle = median(press(form.register_button)[0] for _ in range(PRESSES))
+        others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+        try:
+            crowded = median(press(form.register_button)[0] for _ in range(PRESSES))
+        finally:
+            for other in others:
+                other.kill()
+                other.wait()
+        figures[f"{method}, idle (s)"] = idle
+        figures[f"{method}, beside a busy process on each core (s)"] = crowded
+        figures[f"{method}, busy over idle"] = crowded / idle
+    return figures
+
+
+def cancelling(form):
+    from stand_ins import spin
+
     form.parameters["method"] = "pca"
     waits = []
     for fraction in (0.01, 0.1, 0.35, 0.6, 0.9):
         form.register_button.click()
         spin(lambda fraction=fraction: form.job is None or form.job.progress[0] > fraction)
         waits.append(press(form.cancel_button)[0])
-    row(name, "Cancel, until the worker has stopped (worst of five)", max(waits), "", "")
-    form.cleanup()
-    app.close()
+    return {"Cancel, until the worker has stopped, worst of five (s)": max(waits)}

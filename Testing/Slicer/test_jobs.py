@@ -1,6 +1,7 @@
 """Jobs end cleanly, and so does installing torch."""
 
 import gc
+import pickle
 import subprocess
 import sys
 import unittest
@@ -49,6 +50,38 @@ while job.progress[0] == 0:
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert (run.returncode, run.stdout.split()[-1:]) == (0, ["stopped"])
+
+
+def test_the_engine_warms_up_in_the_background_once_views_are_chosen(tmp_path, small_study):
+    (tmp_path / "views").write_bytes(pickle.dumps([view.clip for view in small_study[:2]]))
+    script = f"""
+import sys; sys.path[:] = {sys.path!r}
+import pathlib, pickle, stand_ins, EchoMultiViewRegistration as module
+from EchoMultiViewRegistrationLib import dependencies, spare_arrays
+from EchoMultiViewRegistrationLib.mrml import Index, add_sequence
+from EchoMultiViewRegistrationLib.ui.driver import JobDriver
+
+def settle():
+    stand_ins.let_events_run()
+    stand_ins.spin(lambda: not JobDriver.running)
+    print("*", "torch" in sys.modules, sum(map(len, spare_arrays._spares.values())), panel.status.text)
+
+app = stand_ins.Application({str(tmp_path)!r})
+panel = module.Panel(module.EchoMultiViewRegistrationLogic())
+has_torch, dependencies.has_torch = dependencies.has_torch, lambda: False
+for clip in pickle.loads(pathlib.Path({str(tmp_path / "views")!r}).read_bytes()):
+    add_sequence(app.scene, clip.name, "sample", clip.frames, clip.grid, Index([*map(str, clip.frame_times)]))
+settle()
+dependencies.has_torch = has_torch
+for step in (panel.refresh, panel.leave, panel.enter, panel.register_button.click):
+    step()
+    settle()
+panel.cleanup()
+app.close()
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    states = [line[1:].split()[:3] for line in run.stdout.splitlines() if line.startswith("*")]
+    assert states == [["False", "0"], ["True", "2"], ["True", "0"], ["True", "2"], ["True", "0", "Aligned."]]
 
 
 @pytest.mark.parametrize("ending", ["finished", "cancelled", "refused"])

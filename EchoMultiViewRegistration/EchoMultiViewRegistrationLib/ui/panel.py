@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import qt
@@ -28,10 +28,10 @@ from .results_form import ResultsForm
 from .settings_form import SettingsForm
 from .view_boxes import ViewBoxes
 from .view_form import ViewForm
+from .warming import Warming
 from .widgets import Action, button, fold, row, text_label
 
 logger = logging.getLogger(MODULE)
-_unused_gpu_note = cache(dependencies.unused_gpu_note)
 _BEFORE_THE_BOXES, _AFTER_THE_BOXES = 100.0, -100.0  # priorities of observers
 
 
@@ -44,6 +44,7 @@ class Panel:
         self.parameters = Parameters(scene)
         self.overlay = Overlay(scene)
         self.job: Job | None = None
+        self.warming = Warming(self.parameters)
         self._is_busy = True  # editing or refreshing, so that the signals this causes are ignored
         self._is_installing = False
         self._is_open = True
@@ -112,6 +113,7 @@ class Panel:
     def leave(self) -> None:
         """A preview, or a look at the earlier pose, must not outlast the visit."""
         self._is_open = False
+        self.warming.stop()
         self._edit(self.rescue.close)
         if self.overlay.is_only_a_look:
             self._edit(self.overlay.hide)
@@ -169,6 +171,8 @@ class Panel:
         self.rescue.refresh(self.results.chosen_alignment())
         self.fusion.refresh()
         self._offer_play_controls()
+        if is_idle and self._is_open:
+            self.warming.follow_the_choice()
 
         self.install_button.setVisible(not dependencies.has_torch())
         self.install_button.setEnabled(is_idle)
@@ -238,6 +242,7 @@ class Panel:
             starts = [parameters["start"] if view.landmarks is None else "search" for view in views[1:]]
             job = self.logic.register_views(views, start=starts, background=True, **parameters.settings)
             parameters.set_views(parameters.fixed, parameters.moving)  # a proposal is now the user's choice
+            self.warming.is_needed = False
             self.overlay.hide()  # only now, since the job starts from what is on screen, a preview included
             return job
 
@@ -246,13 +251,14 @@ class Panel:
             self.results.present(nodes)
             doubtful = [Alignment(node).moving.name for node in nodes if not Alignment(node).is_accepted]
             verdict = f"Doubtful, and not applied: {', '.join(doubtful)}." if doubtful else "Aligned."
-            return f"{verdict} {_unused_gpu_note() if parameters['device'] != 'cpu' else ''}".strip()
+            return f"{verdict} {dependencies.unused_gpu_note() if parameters['device'] != 'cpu' else ''}".strip()
 
         self._run(start, present)
 
     def _run(self, start: Callable[[], Job], present: Callable[[Any], str]) -> None:
         def begin() -> None:
             self.job = start()
+            self.warming.give_way()
             self.rescue.close()
             self.status.setText("")
             self.progress_bar.setValue(0)
@@ -265,6 +271,7 @@ class Panel:
             self.status.setText(job.progress[1])
             if job.done:
                 self.job = None
+                self.warming.stop()
                 self._edit(lambda: self.status.setText(_explain(job.error) if job.error else present(job.value)))
 
         if self.job is None and not self._is_installing and (dependencies.has_torch() or self._install()):
@@ -274,11 +281,13 @@ class Panel:
         if self.job is not None:
             self.job.cancel()
             self.job = None
+            self.warming.stop()
             self.status.setText("Cancelled.")
             self.refresh()
 
     def _stop(self) -> None:
         self._cancel()
+        self.warming.stop()
         self.rescue.close()
         self.overlay.hide()
 
