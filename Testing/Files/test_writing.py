@@ -1,4 +1,5 @@
 import resource
+import zlib
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ import SimpleITK as sitk
 from echo_multiview import Clip, Grid, InputError, Mask, read_mask, read_sequence, write_sequence, write_transform
 from echo_multiview.core.deformation import Deformation
 from echo_multiview.core.grid import RAS_TO_LPS, affine
+from echo_multiview.files.compression import as_gzip, as_zlib
 from echo_multiview.simulation.reposing import random_pose
 
 FORMATS = ["seq.nrrd", "nrrd", "nii", "nii.gz", "mha"]
@@ -114,3 +116,11 @@ def test_a_full_disk_leaves_the_good_file(tmp_path, name):
             write()
         assert list(tmp_path.iterdir()) == [path]
         assert path.read_bytes() == good
+
+
+@pytest.mark.parametrize("count", [0, 1, 100])
+def test_blocks_that_were_compressed_apart_make_one_stream(count):
+    random = np.random.default_rng(count)
+    blocks = [random.integers(0, 3, random.integers(0, 5000), np.uint8).tobytes() for _ in range(count)]
+    assert zlib.decompress(b"".join(as_gzip(blocks)), 16 + zlib.MAX_WBITS) == b"".join(blocks)
+    assert zlib.decompress(b"".join(as_zlib(blocks))) == b"".join(blocks)

@@ -252,7 +252,7 @@ def test_the_torch_build_matches_the_driver(monkeypatch, driver, card, build):
     )
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert dependencies.torch_build() == build
-    assert (build in dependencies.unused_gpu_note()) == (build != "cpu")
+    assert (build in dependencies.unused_gpu_note.__wrapped__()) == (build != "cpu")
 
 
 @pytest.mark.parametrize("consent", [False, True])

@@ -7,7 +7,6 @@ the short headers are our own.
 from __future__ import annotations
 
 import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +18,10 @@ from numpy.typing import NDArray
 from ..core.clip import Clip, Mask
 from ..core.errors import InputError
 from ..core.grid import Grid
+from .compression import as_gzip, as_zlib
 from .names import PathLike, extension
 from .output import whole_file
 from .sequence_headers import Layout, metaimage_header, nifti_header, nrrd_header
-
-_GZIP, _ZLIB = 16 + zlib.MAX_WBITS, zlib.MAX_WBITS
 
 
 def write_sequence(clip: Clip | Mask, path: PathLike, *, times_of: Clip | None = None) -> None:
@@ -89,7 +87,7 @@ class _Waiting:
 
 def _write_nrrd(file: IO[bytes], frames: _Waiting) -> None:
     file.write(nrrd_header(frames.layout))
-    file.writelines(_packed(frames.time_first(), _GZIP))
+    file.writelines(as_gzip(frames.time_first()))
 
 
 def _write_nifti(file: IO[bytes], frames: _Waiting) -> None:
@@ -97,12 +95,12 @@ def _write_nifti(file: IO[bytes], frames: _Waiting) -> None:
 
 
 def _write_packed_nifti(file: IO[bytes], frames: _Waiting) -> None:
-    file.writelines(_packed(_nifti(frames), _GZIP))
+    file.writelines(as_gzip(_nifti(frames)))
 
 
 def _write_metaimage(file: IO[bytes], frames: _Waiting) -> None:
     header_length = file.write(metaimage_header(frames.layout, packed_length=0))
-    file.writelines(_packed(frames.time_last(), _ZLIB))
+    file.writelines(as_zlib(frames.time_last()))
     packed_length = file.tell() - header_length
     file.seek(0)
     file.write(metaimage_header(frames.layout, packed_length))
@@ -119,14 +117,6 @@ _WRITERS: dict[str, Callable[[IO[bytes], _Waiting], None]] = {
 def _nifti(frames: _Waiting) -> Iterator[bytes]:
     yield nifti_header(frames.layout)
     yield from frames.time_last()
-
-
-def _packed(blocks: Iterable[bytes], wrapper: int) -> Iterator[bytes]:
-    # Speckle never repeats and padding always does, so looking only for runs packs as well in half the time.
-    packer = zlib.compressobj(1, wbits=wrapper, strategy=zlib.Z_RLE)
-    for block in blocks:
-        yield packer.compress(block)
-    yield packer.flush()
 
 
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
