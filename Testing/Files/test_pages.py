@@ -233,6 +233,14 @@ def test_writing_outside_the_sector_is_never_cut(study, frames):
     assert shown.sector[study[0].clip.frames.any(0)].mean() > 0.99
 
 
+@pytest.mark.parametrize(("ink", "frames"), [(25, slice(None)), (255, slice(1))])
+def test_nor_is_writing_that_is_faint_or_only_on_the_first_frame(study, ink, frames):
+    _, written = with_writing(study[0].clip, slice(20))
+    voxels = study[0].clip.frames.copy()
+    voxels[frames, written] = ink
+    assert not Shown(Clip(voxels, study[0].clip.grid)).sector[written].any()
+
+
 def test_writing_is_left_out_of_a_fusion_in_python(study):
     clip, written = with_writing(study[0].clip, slice(20))
     fused = fuse([clip, study[0].clip], [np.eye(4)], bend=False)

@@ -27,6 +27,7 @@ _LEAST_SHARE_OF_AN_INK = 0.1  # of the voxels of writing, which have one value; 
 # Shares of the clip's contrast.
 _MOST_FROM_THE_GROUND = 0.02
 _FAINTEST_WRITING = 0.2
+_FAINTEST_BESIDE_MOTION = 0.05  # which leaves no doubt where the sector is
 _MOST_FLICKER = 0.02  # of still writing, as compression causes it
 
 
@@ -52,10 +53,10 @@ def without_writing(
     body = _bulk(coarse.changes if is_live and is_planar else coarse.differs_from(ground))
     if not body.any():
         return None
-    marks = spans.differs_from(ground, _FAINTEST_WRITING * contrast)
+    marks = spans.differs_from(ground, (_FAINTEST_BESIDE_MOTION if is_live else _FAINTEST_WRITING) * contrast)
     marks &= ~lattice.near(body)
-    if not is_planar:  # only a screen has a clock or a trace; in a volume, what changes is a thin fringe of echoes
-        marks &= ~spans.changes
+    if not is_planar and marks.any():  # what changes there is a thin fringe of echoes, unless it is of one ink
+        marks &= ~spans.changes | np.isin(spans.highest, _inks(spans.highest[marks]))
     if np.count_nonzero(marks) < _SMALLEST_WRITING:
         return None
     scanned = spans.changes & lattice.near(_bulk(coarse.changes)) if is_live else spans.differs_from(ground)
@@ -80,9 +81,7 @@ def channel_without_writing(frames: NDArray[Any], padding: float) -> NDArray[Any
     marks = spans.highest[apart & spans.differs_from(padding, _FAINTEST_WRITING * contrast)]
     if len(marks) < _SMALLEST_WRITING:
         return None
-    values, counts = np.unique(marks, return_counts=True)
-    inks = values[counts >= max(_SMALLEST_WRITING, _LEAST_SHARE_OF_AN_INK * len(marks))]
-    writing = is_still & grown(np.isin(spans.highest, inks)) & ~lattice.near(body, steps=0)
+    writing = is_still & grown(np.isin(spans.highest, _inks(marks))) & ~lattice.near(body, steps=0)
     # In a single volume a patch of flow stands still too, and only its many values tell it from writing.
     if changes.any() or body.mean() >= _SMALLEST_SECTOR:
         writing |= apart
@@ -139,6 +138,12 @@ class _Lattice:
         for axis in (2, 1, 0):
             near = near.repeat(self._steps[axis], axis)
         return near[tuple(map(slice, self._shape))]
+
+
+def _inks(marks: NDArray[Any]) -> NDArray[Any]:
+    """The values that many of the marks share, as those of speckle and flow do not."""
+    values, counts = np.unique(marks, return_counts=True)
+    return values[counts >= max(_SMALLEST_WRITING, _LEAST_SHARE_OF_AN_INK * len(marks))]
 
 
 def _ground_around_the_motion(spans: _Spans, padding: float, contrast: float) -> float | None:
