@@ -5,10 +5,11 @@ from scipy import ndimage
 
 from echo_multiview.core.grid import Grid, transform_points
 from echo_multiview.core.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
-from echo_multiview.numerics.filters import block_sums, blur, smooth_and_skip
+from echo_multiview.numerics.filters import blur, smooth_and_skip
 from echo_multiview.numerics.sampler import Sampler, all_points, homogeneous, voxel_points
 from echo_multiview.numerics.tensors import CPU, to_array, to_tensor
-from echo_multiview.preparation.sector import find_sector
+from echo_multiview.preparation.coarse_frames import block_sums
+from echo_multiview.preparation.sector import enclosed
 from echo_multiview.simulation.reposing import random_pose
 
 
@@ -26,6 +27,25 @@ def test_sampler_matches_scipy_on_oblique_left_handed_grids(seed):
         np.testing.assert_allclose(values.T, expected, atol=5e-3)
 
 
+@pytest.mark.parametrize("shape", [(7, 9, 11), (1, 9, 11)])
+def test_a_sampler_that_does_not_fade_continues_its_outermost_voxels(shape):
+    random = np.random.default_rng(0)
+    volume, places = random.normal(size=shape), random.uniform(-3, 13, (3, 300))
+    sampler = Sampler([to_tensor(volume)], Grid(shape, np.eye(4)), fades=False)
+    expected = ndimage.map_coordinates(volume, places[::-1], order=1, mode="nearest")
+    np.testing.assert_allclose(to_array(sampler.at(homogeneous(to_tensor(places))))[:, 0], expected, atol=1e-2)
+
+
+def test_slopes_are_per_millimetre_on_an_oblique_grid():
+    grid = Grid.from_geometry((7, 9, 11), (1.0, 1.7, 2.3), -8, random_pose(np.random.default_rng(1))[:3, :3])
+    points = all_points(grid, CPU)
+    ramp = (to_tensor([0.5, -2, 3, 1]) @ points).view(grid.shape)
+    inner = points.view(4, *grid.shape)[:, 1:-1, 1:-1, 1:-1].flatten(1)
+    values, slopes = Sampler([ramp], grid).with_slopes(inner)
+    np.testing.assert_allclose(to_array(values[:, 0]), to_array(ramp[1:-1, 1:-1, 1:-1].flatten()))
+    np.testing.assert_allclose(to_array(slopes[..., 0]).T - [0.5, -2, 3], 0, atol=1e-4)
+
+
 def test_voxel_points_follow_the_arrays_order():
     grid = Grid.from_geometry((3, 4, 5), (1, 2, 3), (10, 20, 30))
     assert to_array(voxel_points(grid, torch.tensor([1 + 5 * 2 + 20 * 1])))[:, 0].tolist() == [11, 24, 33, 1]
@@ -41,14 +61,14 @@ def test_filters_match_scipy():
         to_array(smooth_and_skip(to_tensor(volume), (1.0, 0.5, 1.4), (2, 1, 3))), narrow[::3, :, ::2], atol=1e-5
     )
     sums = volume[:12, :, :15].reshape(6, 2, 14, 5, 3).sum((1, 4))
-    np.testing.assert_allclose(to_array(block_sums(to_tensor(volume), (3, 1, 2))), sums, atol=1e-5)
+    np.testing.assert_allclose(block_sums(volume, (3, 1, 2)), sums, atol=1e-5)
 
 
 def test_dark_blood_is_inside_the_sector_and_padding_is_not(study):
     frames = study[0].clip.frames
     sector = frames.max(0) > 0
     thresholded = frames[0] * ~study[0].mask.voxels[0]
-    found = to_array(find_sector(to_tensor(thresholded) > 0))
+    found = enclosed(thresholded > 0)
     assert found[study[0].mask.voxels[0]].mean() > 0.99
     assert (found & ~sector).sum() < 0.002 * sector.sum()
 

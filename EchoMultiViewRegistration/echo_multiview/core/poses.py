@@ -46,7 +46,8 @@ def twist_size(twists: Twists) -> float:
 def adjoint(pose: FixedToMoving) -> Floats:
     """The 6x6 matrix that turns a twist in the fixed view's frame into the same motion in the moving view's."""
     rotation, shift = pose[:3, :3], pose[:3, 3]
-    matrix = np.kron(np.eye(2), rotation)
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3] = matrix[3:, 3:] = rotation
     matrix[3:, :3] = np.tensordot(shift, _CROSS, 1) @ rotation
     return matrix
 

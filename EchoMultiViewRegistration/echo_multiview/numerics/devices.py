@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import torch
 
-from .busy_machine import sharing_the_cores
-from .tensors import CPU
+from .tensors import CPU, keep_freed_memory
+from .workers import worker_threads
 
 Outcome = TypeVar("Outcome")
 
@@ -20,6 +20,7 @@ _VALUES_IN_A_CPU_CACHE, _VALUES_FOR_A_BUSY_GPU = 600_000, 100_000_000
 
 def run_on_device(choice: str, job: Callable[[torch.device], Outcome]) -> tuple[Outcome, tuple[str, ...]]:
     """The job's outcome, and a note if it had to fall back to the CPU."""
+    keep_freed_memory()
     notes: tuple[str, ...] = ()
     if choice != "cpu" and torch.cuda.is_available():
         try:
@@ -31,7 +32,7 @@ def run_on_device(choice: str, job: Callable[[torch.device], Outcome]) -> tuple[
             notes = (f"The GPU failed ({cause}), so the job ran on the CPU.",)
     elif choice == "cuda":
         notes = ("PyTorch finds no CUDA device, so the job ran on the CPU.",)
-    with sharing_the_cores():
+    with worker_threads():
         return job(CPU), notes
 
 

@@ -42,7 +42,7 @@ def shifted(volumes: Tensor, voxels: ArrayLike) -> Tensor:
 
 def blur_inside(volumes: Tensor, inside: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
     """Blur that averages only over ``inside``, so that nothing darkens towards its edge."""
-    return blur(volumes * inside, sigma, step) / blur(inside, sigma, step).clamp_min(1e-4)
+    return blur(volumes * inside, sigma, step).div_(blur(inside, sigma, step).clamp_min_(1e-4))
 
 
 def _gaussian_matrix(length: int, sigma: float) -> Floats:
@@ -70,15 +70,6 @@ def smooth_and_skip(volume: Tensor, sigma: ArrayLike, skip: ArrayLike) -> Tensor
             later.add_(behind[: len(later)], alpha=taps[lag])
         volume = smooth.movedim(0, axis)
     return volume
-
-
-def block_sums(volumes: Tensor, block: ArrayLike) -> Tensor:
-    """Sum blocks of ``(i, j, k)`` voxels, dropping what is left over at the far ends."""
-    for axis, count in zip((-3, -2, -1), np.broadcast_to(block, 3)[::-1].tolist(), strict=True):
-        whole = volumes.shape[axis] // count
-        first, *others = volumes.narrow(axis, 0, whole * count).unflatten(axis, (whole, count)).unbind(axis)
-        volumes = sum(others, first)
-    return volumes
 
 
 def erode(region: Tensor) -> Tensor:

@@ -15,6 +15,8 @@ from torch import Tensor
 
 CPU = torch.device("cpu")
 
+_LARGEST_REMEMBERED_BLOCK = 33_000_000  # bytes
+
 
 def to_tensor(values: ArrayLike, device: torch.device = CPU) -> Tensor:
     """As float32. The result may share memory with ``values``, so never write to it."""
@@ -27,6 +29,11 @@ def to_tensor(values: ArrayLike, device: torch.device = CPU) -> Tensor:
     return torch.from_dlpack(array).to(device).float()
 
 
+def to_mask(voxels: NDArray[np.bool_], device: torch.device = CPU) -> Tensor:
+    """Of booleans. It may share memory with ``voxels``, so never write to it."""
+    return torch.from_dlpack(np.ascontiguousarray(voxels).view(np.uint8)).to(device).view(torch.bool)
+
+
 def to_array(tensor: Tensor) -> NDArray[Any]:
     """A numpy copy of the same type."""
     if tensor.dtype == torch.bool:
@@ -37,6 +44,14 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
 def zeros(shape: Sequence[int], device: torch.device) -> Tensor:
     """For large float32 buffers. numpy asks the system for huge pages, which are far quicker to touch first."""
     return to_tensor(np.zeros(shape, np.float32)) if device == CPU else torch.zeros(*shape, device=device)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands freed memory back to the system, and touching it anew takes a sixth of a registration's time.
+
+    But it keeps twice the size of the largest block that it has seen freed, if that was under 32 MiB (see mallopt).
+    """
+    np.empty(_LARGEST_REMEMBERED_BLOCK, np.uint8)
 
 
 def transposed(matrix: Tensor) -> Tensor:

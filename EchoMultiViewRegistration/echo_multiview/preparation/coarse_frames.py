@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ..core.grid import Floats, Grid, Matrix
-from ..numerics.devices import batch_size
-from ..numerics.filters import block_sums
-from ..numerics.tensors import to_tensor
+from ..numerics.tensors import to_mask, to_tensor
+from ..numerics.workers import side_by_side
 from .bright_blood import with_dark_blood
 from .damaged_frames import stand_ins
 from .field_of_view import FieldOfView
-from .sector import find_sector
+from .sector import Voxels, enclosed
 from .statistics import ClipStatistics
 
 _VOXEL = 4.0  # mm for an adult heart
 _SAMPLES_ACROSS_A_VOXEL, _MOST_SAMPLES_ACROSS_A_VOXEL = 2, 3  # speckle is hardly finer than that
+_BYTES_IN_A_SLAB = 3_000_000
+
+Counts = NDArray[np.int64]
+"""Of voxels, along i, j and k."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,28 +48,52 @@ def reduce_clip(statistics: ClipStatistics, scale: float, device: torch.device) 
     skip = np.maximum(voxels_across // _SAMPLES_ACROSS_A_VOXEL, 1)
     block = np.minimum(voxels_across // skip, _MOST_SAMPLES_ACROSS_A_VOXEL)
 
-    sums, has_echo = _sum_blocks(statistics, skip, block, device)
-    sums /= statistics.brightest - statistics.darkest
-    sector = find_sector(has_echo)
-    inside = block_sums(sector.view(torch.uint8), block) == int(block.prod())
+    sums, has_echo = _sum_blocks(statistics, skip, block)
+    values = to_tensor(sums, device)
+    in_sector = enclosed(has_echo)
+    sector = to_mask(in_sector, device)
+    inside = to_mask(block_sums(in_sector.view(np.uint8), block) == block.prod(), device)
     coarse_grid = grid.part(skip * (block - 1) / 2, skip * block, tuple(inside.shape))
     if statistics.has_bright_blood and inside.any():
-        sums = with_dark_blood(sums, inside, coarse_grid.spacing / scale, statistics.kind)
-    return CoarseFrames(sums, inside, coarse_grid), FieldOfView(sector, grid.part(0, skip, tuple(sector.shape)))
+        values = with_dark_blood(values, inside, coarse_grid.spacing / scale, statistics.kind)
+    return CoarseFrames(values, inside, coarse_grid), FieldOfView(sector, grid.part(0, skip, tuple(sector.shape)))
 
 
-def _sum_blocks(statistics: ClipStatistics, skip: Floats, block: Floats, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The sums, and which of the voxels read differ from the padding. A CPU takes slabs that fit its cache."""
+def _sum_blocks(statistics: ClipStatistics, skip: Counts, block: Counts) -> tuple[Floats, Voxels]:
+    """The sums, less the padding and over the clip's contrast; and which of the voxels read differ from the padding.
+
+    Memory delivers whole lines, and they are quickest to add whole and in their own type. So i is thinned last.
+    """
     skip_i, skip_j, skip_k = skip.tolist()
-    voxels = statistics.clip.frames[:, ::skip_k, ::skip_j, ::skip_i]
-    if not statistics.usable.all():
-        voxels = voxels[stand_ins(statistics.usable)]
-    block_depth = int(block[2])
-    slab_depth = block_depth * batch_size(device, voxels[:, :block_depth].size)
-    sums, has_echo = [], []
-    for first in range(0, voxels.shape[1], slab_depth):
-        slab = statistics.without_nan(to_tensor(voxels[:, first : first + slab_depth], device), voxels)
-        echo = slab - statistics.padding if statistics.padding else slab
-        has_echo.append(echo.sum(0).bool())
-        sums.append(block_sums(echo, block))
-    return torch.cat(sums, 1), torch.cat(has_echo)
+    block_i, block_j, block_k = block.tolist()
+    lines = statistics.clip.frames[:, ::skip_k, ::skip_j]
+    lines = lines.view(np.uint8) if lines.dtype == bool else lines
+    frames = slice(None) if statistics.usable.all() else stand_ins(statistics.usable)
+    has_echo = np.empty(lines[0, ..., ::skip_i].shape, bool)
+    sums = np.empty((len(lines), *(has_echo.shape // block[::-1])), np.float32)
+    slab_depth = block_k * max(1, _BYTES_IN_A_SLAB // lines[:, :block_k].nbytes)
+
+    def reduce_slab(first: int) -> None:
+        slab = statistics.finite(np.ascontiguousarray(lines[frames, first : first + slab_depth]))
+        has_echo[first : first + slab_depth] = statistics.differs_from_padding(slab)[..., ::skip_i]
+        part = sums[:, first // block_k : (first + slab_depth) // block_k]
+        totals = block_sums(block_sums(slab, (1, block_j, block_k))[..., ::skip_i], (block_i, 1, 1))
+        echoes = totals - np.float32(statistics.padding * block.prod()) if statistics.padding else totals
+        np.divide(echoes, np.float32(statistics.brightest - statistics.darkest), out=part)
+
+    side_by_side(reduce_slab, range(0, len(has_echo), slab_depth))
+    return sums, has_echo
+
+
+def block_sums(volumes: NDArray[Any], block: ArrayLike) -> NDArray[Any]:
+    """Sum blocks of up to 27 ``(i, j, k)`` voxels, dropping what is left over at the far ends."""
+    wide_type = np.int16 if volumes.itemsize == 1 else np.float32
+    for axis, count in zip((-3, -2, -1), np.flip(block).tolist(), strict=True):
+        if count > 1:
+            along = volumes.swapaxes(0, axis)
+            first, second, *others = (along[start : len(along) // count * count : count] for start in range(count))
+            total = np.add(first, second, dtype=wide_type)
+            for other in others:
+                total += other
+            volumes = total.swapaxes(0, axis)
+    return volumes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from ..core.grid import Floats, Grid
 from ..numerics.filters import blur, blur_inside, erode
 from ..numerics.sampler import Sampler, voxel_points
+from ..numerics.workers import made_once
 from .coarse_frames import CoarseFrames
 
 BACKGROUND_SIGMA = 7.0  # mm, like every length here
@@ -30,10 +31,10 @@ class FeatureLevel:
     The sampler's last channel is the sector. The others can be trusted up to one voxel outside it.
     """
 
-    def __init__(self, features: Tensor, sector: Tensor, grid: Grid) -> None:
+    def __init__(self, features: list[Tensor], sector: Tensor, grid: Grid) -> None:
         self.is_planar = grid.is_planar
         self.sampler = Sampler([*features, sector], grid)
-        energy = features.square().sum(0) * sector
+        energy = _energy(features, sector).mul_(sector)
         telling = (energy > _TELLING_ENERGY * energy.sum() / sector.sum()).flatten().nonzero()[:, 0]
         # In this order the first few are spread over the whole view too.
         order = (telling * _GOLDEN_STEP % _GOLDEN_RANGE).argsort(stable=True)
@@ -55,25 +56,23 @@ class Features:
         self._sector = sector = inside.float()
         if soft:
             volumes = blur_inside(volumes, sector, _SOFTENING_SIGMA / grid.spacing)
-        detail = (volumes - blur_inside(volumes, sector, BACKGROUND_SIGMA / grid.spacing)) * sector
-        energy = torch.stack([detail[0].square(), detail[1:].square().sum(0)])  # of the image, and of the motion
+        background = blur_inside(volumes, sector, BACKGROUND_SIGMA / grid.spacing)
+        detail = torch.sub(volumes, background, out=background).mul_(sector)
+        energy = torch.stack([detail[0].square(), _energy(detail[1:], sector)])  # of the image, and of the motion
         usual = energy.sum((1, 2, 3), keepdim=True) / sector.sum()
         # Even out the contrast, but not so far that plain noise would look like structure.
-        gain = (blur_inside(energy, sector, _CONTRAST_SIGMA / grid.spacing) + usual + 1e-20).rsqrt()
+        gain = blur_inside(energy, sector, _CONTRAST_SIGMA / grid.spacing).add_(usual + 1e-20).rsqrt_()
         detail[0] *= gain[0]
         detail[1:] *= gain[1]
         self._detail = detail
+        mean_weight = _SOFT_MEAN_WEIGHT_FINE if soft else _MEAN_WEIGHT_FINE
+        self.fine = FeatureLevel(_weighted(detail, mean_weight), erode(inside).float(), grid)
 
     @classmethod
     def of_mixes(cls, frames: CoarseFrames, weights: Floats, soft: bool) -> Features:
         return cls(frames.mix(weights), frames.inside, frames.grid, soft)
 
-    @cached_property
-    def fine(self) -> FeatureLevel:
-        mean_weight = _SOFT_MEAN_WEIGHT_FINE if self._is_soft else _MEAN_WEIGHT_FINE
-        return FeatureLevel(_weighted(self._detail, mean_weight), erode(self._inside).float(), self._grid)
-
-    @cached_property
+    @made_once
     def coarse(self) -> FeatureLevel:
         sigma = _COARSE_SIGMA / self._grid.spacing
         share_inside = blur(self._sector, sigma, step=2).clamp_min(_LEAST_SECTOR_UNDER_A_BLUR)
@@ -98,5 +97,13 @@ class FeatureStore:
         return self._made[key]
 
 
-def _weighted(features: Tensor, mean_weight: float) -> Tensor:
-    return torch.cat([features[:1] * mean_weight, features[1:]])
+def _weighted(features: Tensor, mean_weight: float) -> list[Tensor]:
+    return [features[0] * mean_weight, *features[1:]]
+
+
+def _energy(channels: Iterable[Tensor], like: Tensor) -> Tensor:
+    """The sum of their squares."""
+    energy = torch.zeros_like(like)
+    for channel in channels:
+        energy.addcmul_(channel, channel)
+    return energy

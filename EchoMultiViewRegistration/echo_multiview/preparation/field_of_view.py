@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
 from ..core.grid import Grid, Matrix
 from ..numerics.sampler import Sampler, voxel_points
+from ..numerics.workers import made_once
 
 _POINT_STEP = 3  # voxels
 
@@ -24,7 +23,7 @@ class FieldOfView:
         """For each of the homogeneous points (4, P)."""
         return self._sampler.nearest_at(points)[:, 0].bool()
 
-    @cached_property
+    @made_once
     def points(self) -> Tensor:
         """Homogeneous points that fill it evenly."""
         thinned = self.voxels[::_POINT_STEP, ::_POINT_STEP, ::_POINT_STEP]
@@ -34,6 +33,6 @@ class FieldOfView:
     def volume(self) -> float:
         return self.points.shape[1] * _POINT_STEP**3 * self.grid.voxel_volume
 
-    @cached_property
+    @made_once
     def _sampler(self) -> Sampler:
         return Sampler(self.voxels[None].view(torch.uint8), self.grid)

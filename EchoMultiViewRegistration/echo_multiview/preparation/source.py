@@ -13,8 +13,8 @@ from torch import Tensor
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid, transform_points
 from ..numerics.resampling import in_box
-from ..numerics.tensors import CPU, to_array, to_tensor
-from .sector import find_sector
+from ..numerics.tensors import CPU
+from .sector import enclosed
 from .statistics import ClipStatistics, inspect_clip
 
 _ALL_SECTOR = 0.99  # of the box
@@ -33,10 +33,7 @@ class Source:
         statistics = inspect_clip(clip).without_writing()
         frames = statistics.clip.frames
         usable = frames if statistics.usable.all() or not statistics.usable.any() else frames[statistics.usable]
-        has_echo = np.fmax.reduce(usable) > statistics.padding
-        if frames.dtype.kind != "u" or statistics.padding > 0:
-            has_echo |= np.fmin.reduce(usable) < statistics.padding
-        sector = to_array(find_sector(to_tensor(has_echo.view(np.uint8), device).bool()))
+        sector = enclosed(statistics.differs_from_padding(usable))
         if np.count_nonzero(sector) > _ALL_SECTOR * sector.size:  # a crop, whose commonest grey is no padding
             statistics = replace(statistics, padding=min(0.0, statistics.darkest))
             sector[:] = True
@@ -52,7 +49,7 @@ class Source:
 
     def tensor(self, voxels: NDArray[Any]) -> Tensor:
         """Voxels of this clip as finite floats. It may share their memory, so never write to it."""
-        return self.statistics.without_nan(to_tensor(voxels, self.device), voxels)
+        return self.statistics.tensor(voxels, self.device)
 
     def outline(self) -> Floats:
         """Points (P, 3): the first and last voxel of the sector in each row, which hold all its extremes."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from torch import Tensor
 from ..core.clip import Clip
 from ..core.grid import Floats, Grid
 from ..core.kinds import ECHO, MR
-from ..numerics.array_algebra import inner_products
+from ..numerics.array_algebra import eigh, inner_products
 from ..numerics.tensors import to_tensor
+from ..numerics.workers import made_once
 from .damaged_frames import find_usable_frames, stand_ins
 from .kind import dark_blood_evidence, guess_kind
 from .padding import with_constant_padding
@@ -67,13 +67,13 @@ class ClipStatistics:
         gram, brightness = _rhythm_statistics(samples)
         return replace(self, gram=gram, brightness=brightness)
 
-    @cached_property
+    @made_once
     def is_still(self) -> bool:
         """Too few frames for a beat, or a frozen one."""
         if self.usable.sum() < FEWEST_FRAMES_IN_MOTION:
             return True
         # Noise spreads evenly over the eigenvalues, and motion does not. Removing the mean has made the first zero.
-        variances = np.linalg.eigvalsh(self.gram[np.ix_(self.usable, self.usable)])[1:]
+        variances = eigh(self.gram[np.ix_(self.usable, self.usable)])[0][1:]
         return bool(variances[-1] <= _LEAST_MOTION_OVER_NOISE * np.median(variances[:-1]))
 
     @property
@@ -81,13 +81,27 @@ class ClipStatistics:
         """Enough frames for a beat, but all of one moment."""
         return self.is_still and bool(self.usable.sum() >= FEWEST_FRAMES_IN_MOTION)
 
-    def without_nan(self, voxels: Tensor, source: NDArray[Any]) -> Tensor:
-        """``voxels``, taken from ``source``, with padding wherever they are not finite."""
-        return voxels.nan_to_num(self.padding, self.padding, self.padding) if source.dtype.kind == "f" else voxels
+    def finite(self, voxels: NDArray[Any]) -> NDArray[Any]:
+        """Voxels of the clip, with padding wherever they are not finite."""
+        if voxels.dtype.kind != "f" or (is_finite := np.isfinite(voxels)).all():
+            return voxels
+        return np.where(is_finite, voxels, voxels.dtype.type(self.padding))
+
+    def tensor(self, voxels: NDArray[Any], device: torch.device) -> Tensor:
+        """The same as floats. It may share their memory, so never write to it."""
+        return to_tensor(self.finite(voxels), device)
+
+    def differs_from_padding(self, frames: NDArray[Any]) -> Voxels:
+        """For each voxel, in any of those frames."""
+        padding = np.array(self.padding).astype(frames.dtype)
+        differs = np.fmax.reduce(frames) > padding
+        if frames.dtype.kind != "u" or padding > 0:
+            differs |= np.fmin.reduce(frames) < padding
+        return differs
 
     def mix(self, frames: NDArray[Any], weights: Floats, device: torch.device) -> Tensor:
         """Of the frames, or of a box cut from them. It may share their memory, so never write to it."""
-        mixed, *others = (self.without_nan(to_tensor(frames[n], device), frames) for n in np.flatnonzero(weights))
+        mixed, *others = (self.tensor(frames[n], device) for n in np.flatnonzero(weights))
         if not others:
             return mixed
         return torch.tensordot(to_tensor(weights[weights != 0], device), torch.stack([mixed, *others]), 1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from ..core.grid import Floats, Grid, Matrix, affine, nearest_orthogonal, transf
 from ..core.progress import Progress
 from ..core.timing import Timing
 from ..numerics.tensors import CPU, to_array
+from ..numerics.workers import made_once, side_by_side, worker_threads
 from .beats import even_beats, find_timing, harmonic_weights
 from .coarse_frames import CoarseFrames, reduce_clip
 from .drawings import Drawings
@@ -23,6 +23,7 @@ from .field_of_view import FieldOfView
 from .statistics import ClipStatistics, common_scale, inspect_clip
 
 _FEWEST_COARSE_VOXELS = 50
+_INSPECTING_SHARE = 0.2  # of the progress bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class View:
     def device(self) -> torch.device:
         return self.frames.values.device
 
-    @cached_property
+    @made_once
     def with_even_beats(self) -> View:
         """Itself, or if its beats are unequal, the same view on a clock by which they are all alike."""
         if self.timing_is_given or self.statistics.is_still:
@@ -78,15 +79,16 @@ def prepare_views(
 ) -> list[View]:
     """All at one scale. ``masks``, ``timings`` and ``kinds`` have an entry for each clip."""
     nothing = [None] * len(clips)
-    inspected = [inspect_clip(clip).with_kind(kind) for clip, kind in zip(clips, kinds or nothing, strict=True)]
-    scale = common_scale(inspected)
-    views = []
-    for number, (statistics, mask, timing) in enumerate(
-        zip(inspected, masks or nothing, timings or nothing, strict=True)
-    ):
-        (progress or Progress()).item(number, len(clips), f"Preparing {statistics.clip.name}")
-        views.append(_prepare(statistics, mask, timing, scale, device))
-    return views
+    progress = progress or Progress()
+    if device.type == "cuda":  # which GPU that means depends on the thread
+        device = torch.empty(0, device=device).device
+    with worker_threads():  # for a GPU too, since the full-size voxels stay on the host
+        guessed = side_by_side(inspect_clip, clips, progress.part(0, _INSPECTING_SHARE, "Preparing the views"))
+        inspected = [statistics.with_kind(kind) for statistics, kind in zip(guessed, kinds or nothing, strict=True)]
+        scale = common_scale(inspected)
+        given = zip(inspected, masks or nothing, timings or nothing, strict=True)
+        preparing = progress.part(_INSPECTING_SHARE, 1, "Preparing the views")
+        return side_by_side(lambda each: _prepare(*each, scale, device), given, preparing)
 
 
 def _prepare(

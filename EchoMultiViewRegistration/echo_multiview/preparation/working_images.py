@@ -12,7 +12,7 @@ from ..core.grid import Floats, Grid, affine
 from ..core.progress import Progress
 from ..numerics.filters import blur, blur_inside, erode, shifted, smooth_and_skip
 from ..numerics.sampler import Sampler, all_points
-from ..numerics.tensors import to_tensor, zeros
+from ..numerics.tensors import zeros
 from .view import View
 
 WORKING_VOXEL = 2.0  # mm
@@ -60,7 +60,7 @@ def frames_image(
     seen_in_all = sector
     for count, frame in enumerate(used):
         progress(count / len(used))
-        volume = statistics.without_nan(to_tensor(frames[frame], view.device), frames)
+        volume = statistics.tensor(frames[frame], view.device)
         volume = smooth_and_skip(volume, _SMOOTHING_SIGMA / view.grid.spacing, skip)
         if drift[frame].any():
             volume, seen = shifted(torch.stack([volume, sector]), grid.in_voxels(drift[frame]))
@@ -74,7 +74,7 @@ def frames_image(
 def sharp_sampler(view: View, frame: int, drift: Floats) -> Sampler:
     """Of one frame on the clip's own voxels, less its drift."""
     statistics, frames = view.statistics, view.statistics.clip.frames
-    volume = statistics.without_nan(to_tensor(frames[frame], view.device), frames)
+    volume = statistics.tensor(frames[frame], view.device)
     contrast = (statistics.brightest - statistics.darkest) * (-1 if statistics.has_bright_blood else 1)
     return Sampler([volume / contrast], view.grid.moved(affine(shift=-drift[frame])))
 

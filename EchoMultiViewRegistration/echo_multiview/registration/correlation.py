@@ -15,7 +15,6 @@ A batch of B poses costs B P samples and two matrix products, O(B P (C + 49)).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,6 +23,7 @@ from torch import Tensor
 from ..core.grid import Floats
 from ..core.poses import FixedToMoving, Twists, adjoint
 from ..numerics.tensors import to_array, to_tensor
+from ..numerics.workers import made_once
 from ..preparation.beats import HARMONICS
 from ..preparation.features import FeatureLevel, Features
 from .gauss_newton import solve_normal_equations
@@ -165,10 +165,10 @@ class FeaturePair:
     moving: Features
     offset: float = 0.0  # in beats, between the phases in which each view's harmonics were taken
 
-    @cached_property
+    @made_once
     def coarse(self) -> Correlation:
         return Correlation(self.fixed.coarse, self.moving.coarse, self.offset, _COARSE_POINTS)
 
-    @cached_property
+    @made_once
     def fine(self) -> TwoWayCorrelation:
         return TwoWayCorrelation(self.fixed.fine, self.moving.fine, self.offset, _FINE_POINTS)

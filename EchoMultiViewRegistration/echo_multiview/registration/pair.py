@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..core.grid import Floats, MovingToFixed
 from ..core.poses import FixedToMoving
 from ..core.timing import Timing, nearest_frame
 from ..numerics.tensors import to_array, to_tensor
+from ..numerics.workers import made_once, side_by_side
 from ..preparation.beats import harmonic_weights
 from ..preparation.view import View
 from .correlation import FeaturePair
@@ -70,15 +70,15 @@ class TimedPair(Pair):
     def sides(self) -> tuple[tuple[View, Timing], tuple[View, Timing]]:
         return (self.fixed, self.fixed_timing), (self.moving, self.moving_timing)
 
-    @cached_property
+    @made_once
     def features(self) -> FeaturePair:
         """Of the motion or, if a view shows none, of one frame in each."""
         if self.is_still:
             mixes = [*self.still_frames]
         else:
             mixes = [harmonic_weights(view.frame_positions, view.timing) for view, _ in self.sides]
-        fixed = self.fixed.features.of_mixes(mixes[0], self.kinds_differ)
-        moving = self.moving.features.of_mixes(mixes[1], self.kinds_differ)
+        stores = self.fixed.features, self.moving.features
+        fixed, moving = side_by_side(lambda side: stores[side].of_mixes(mixes[side], self.kinds_differ), (0, 1))
         if self.is_still:
             return FeaturePair(fixed, moving)
         fixed_start, moving_start = (view.timing.phase(timing.end_diastole) for view, timing in self.sides)

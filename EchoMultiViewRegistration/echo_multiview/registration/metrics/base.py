@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from ...core.settings import Settings
 from ...numerics.devices import batch_size
 from ...numerics.sampler import voxel_points
 from ...numerics.tensors import to_array, to_tensor, transposed
+from ...numerics.workers import made_once
 from ...preparation.working_images import WorkingImage
 from ..optimizers.base import Objective
 from ..pairing.paired_views import Mixes, PairedViews
@@ -105,16 +105,16 @@ class ImageMetric(Metric, ABC):
         stride = 2 ** int(np.log2(wanted_stride).round())
         return points.totals(poses, stride, self.sums)
 
-    @cached_property
+    @made_once
     def _images(self) -> tuple[WorkingImage, WorkingImage]:
         return self.images()
 
-    @cached_property
+    @made_once
     def points(self) -> Points:
         fixed, moving = self._images
         return Points(fixed, moving, self.importance(fixed))
 
-    @cached_property
+    @made_once
     def _blurred(self) -> Points:
         fixed, moving = (
             image.blurred(_BLURRED_ABOVE, max(1, round(_BLURRED_ABOVE / image.grid.spacing.mean())))

@@ -11,8 +11,6 @@ are U = F V E^-1/2. So the vertices U'F and U'M need only the N x N matrices F'F
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +18,7 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...core.grid import Floats
 from ...numerics.tensors import to_array
+from ...numerics.workers import made_once
 from ...preparation.statistics import FEWEST_FRAMES_IN_MOTION
 from ...preparation.working_images import WorkingImage
 from .base import ImageMetric, Samples, Totals
@@ -83,7 +82,7 @@ class SubspaceMetric(ImageMetric):
         )
         return (retained / np.sqrt(np.where(retained, variances, 1)))[..., None] * vectors.swapaxes(-1, -2)
 
-    @cached_property
+    @made_once
     def _whole_perimeter(self) -> Floats:
         values, weights = self.points.values, self.points.weights
         gram = to_array((weights * values.T) @ values).astype(np.float64)

@@ -31,7 +31,7 @@ class FrameSampler:
         self._frames, self._points, self._axes = frames, points, axes
         self._to_voxels = frames.grid.in_voxels(axes.T)
         volume = frames.values.flatten(0, 1)
-        self._sampler = Sampler([volume], Grid(tuple(volume.shape), np.eye(4)))
+        self._sampler = Sampler([volume], Grid(tuple(volume.shape), np.eye(4)), fades=False)
 
     @property
     def point_count(self) -> int:

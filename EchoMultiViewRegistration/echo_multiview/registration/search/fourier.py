@@ -24,6 +24,7 @@ from ...core.poses import FixedToMoving, Motions, from_euler, spread_rotations
 from ...numerics.devices import batch_size
 from ...numerics.sampler import all_points
 from ...numerics.tensors import to_array, to_tensor
+from ...numerics.workers import side_by_side
 from ...preparation.features import FeatureLevel
 from ..correlation import phase_shift
 
@@ -73,7 +74,7 @@ class FourierSearch:
         """The most promising poses, and then a few that mirror."""
         every_rotation = torch.arange(len(self._plan.rotations), device=self._device)
         batches = every_rotation.split(batch_size(self._device, self._effort.shifts**3))
-        peaks = torch.cat([self.scores(rotations).amax(0) for rotations in batches])
+        peaks = torch.cat(side_by_side(lambda rotations: self.scores(rotations).amax(0), batches))
         count = self._plan.upright_count
         upright = peaks[:count].topk(min(self._effort.candidates, count)).indices
         mirrored = count + peaks[count:].topk(_MIRRORED_CANDIDATES).indices

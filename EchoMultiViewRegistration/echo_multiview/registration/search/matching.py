@@ -13,6 +13,7 @@ from ...core.grid import Floats
 from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ...core.progress import Progress
 from ...core.timing import beats_between
+from ...numerics.workers import side_by_side
 from ...preparation.beats import likely_offsets, rhythm_signature
 from ..correlation import Correlation, Fit
 from ..gauss_newton import CONVERGED, Descent, descend
@@ -174,7 +175,8 @@ def _search(
     """
     progress()
     features = pair.features
-    poses = FourierSearch(features.fixed.coarse, features.moving.coarse, features.offset, effort).candidates()
+    fixed, moving = side_by_side(lambda each: each.coarse, (features.fixed, features.moving))
+    poses = FourierSearch(fixed, moving, features.offset, effort).candidates()
     if hint is not None:
         poses = np.concatenate([poses, hint[None]])
     progress(0.4)

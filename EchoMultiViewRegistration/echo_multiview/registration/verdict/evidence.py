@@ -94,8 +94,10 @@ class _SharedDetail:
 
 def distance_between(pair: PairedViews, first: FixedToMoving, second: FixedToMoving) -> float:
     """How far apart two poses put the moving view, in millimetres: over what both views see, or else all of it."""
+    if np.array_equal(first, second):
+        return 0.0
     points = pair.moving.field_of_view.points
     by_first, by_second = to_tensor(np.linalg.inv([first, second]), points.device) @ points
-    distances = to_array((by_first - by_second).norm(dim=0))
+    distances = to_array((by_first - by_second).square_().sum(0).sqrt_())
     is_seen = to_array(pair.fixed.field_of_view.contains(by_second))
     return float((distances[is_seen] if is_seen.any() else distances).mean()) * pair.fixed.scale
