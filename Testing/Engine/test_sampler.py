@@ -5,10 +5,9 @@ from scipy import ndimage
 
 from echo_multiview.core.grid import Grid, transform_points
 from echo_multiview.core.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
-from echo_multiview.numerics.filters import blur, smooth_and_skip
+from echo_multiview.numerics.filters import block_sums, blur, smooth
 from echo_multiview.numerics.sampler import Sampler, all_points, homogeneous, voxel_points
 from echo_multiview.numerics.tensors import CPU, to_array, to_tensor
-from echo_multiview.preparation.coarse_frames import block_sums
 from echo_multiview.preparation.sector import enclosed
 from echo_multiview.simulation.reposing import random_pose
 
@@ -57,11 +56,11 @@ def test_filters_match_scipy():
     wide = ndimage.gaussian_filter(volume, (2.0, 1.5, 1.0), mode="constant")
     np.testing.assert_allclose(to_array(blur(to_tensor(volume), (1.0, 1.5, 2.0), 2)), wide[::2, ::2, ::2], atol=1e-4)
     narrow = ndimage.gaussian_filter(volume, (1.4, 0.5, 1.0), mode="constant", truncate=2)
-    np.testing.assert_allclose(
-        to_array(smooth_and_skip(to_tensor(volume), (1.0, 0.5, 1.4), (2, 1, 3))), narrow[::3, :, ::2], atol=1e-5
-    )
+    np.testing.assert_allclose(to_array(smooth(to_tensor(volume), (1.0, 0.5, 1.4))), narrow, atol=1e-5)
     sums = volume[:12, :, :15].reshape(6, 2, 14, 5, 3).sum((1, 4))
     np.testing.assert_allclose(block_sums(volume, (3, 1, 2)), sums, atol=1e-5)
+    for side in (5, 6):  # the second would overflow 16 bits
+        assert block_sums(np.full((side,) * 3, 255, np.uint8), (side,) * 3).item() == 255 * side**3
 
 
 def test_dark_blood_is_inside_the_sector_and_padding_is_not(study):

@@ -32,7 +32,7 @@ def from_twists(twists: Twists) -> Motions:
 
 def from_euler(parameters: Floats) -> Motions:
     """From (..., 6): degrees about x, y and z, applied in that order, then a shift."""
-    about_x, about_y, about_z = (from_twists(np.radians(parameters) * axis) for axis in np.eye(6)[:3])
+    about_x, about_y, about_z = from_twists(np.stack([np.radians(parameters) * axis for axis in np.eye(6)[:3]]))
     motions = about_z @ about_y @ about_x
     motions[..., :3, 3] = parameters[..., 3:]
     return motions

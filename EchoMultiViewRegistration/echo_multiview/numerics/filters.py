@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ..core.grid import Floats
@@ -13,6 +13,7 @@ from .tensors import to_tensor
 
 _WIDE_REACH, _NARROW_REACH = 4, 2  # standard deviations, at which a kernel is cut
 _SPARE_TAPS = 8  # so that a kernel wider than its axis still sums to about 1
+_MOST_BYTES_IN_A_SUM = 128  # for 16 bits
 
 
 def blur(volumes: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
@@ -54,22 +55,33 @@ def _gaussian_matrix(length: int, sigma: float) -> Floats:
     return (kernel / kernel.sum())[index[:, None] - index - lags[0]]
 
 
-def smooth_and_skip(volume: Tensor, sigma: ArrayLike, skip: ArrayLike) -> Tensor:
-    """A narrow Gaussian blur of a large volume, worked out only at every ``skip``-th voxel. Both are (i, j, k)."""
-    for axis, width, step in zip((-3, -2, -1), np.flip(sigma), np.flip(skip).tolist(), strict=True):
-        source = volume.movedim(axis, 0)
-        reach = int(_NARROW_REACH * width + 0.5) if len(source) > 1 else 0
-        taps = np.exp(-0.5 * (np.arange(reach + 1) / width) ** 2)
-        taps /= 2 * taps.sum() - 1
-        smooth = source[::step] * taps[0]
-        for lag in range(1, reach + 1):
-            ahead = source[lag::step]
-            smooth[: len(ahead)].add_(ahead, alpha=taps[lag])
-            behind = source[-lag % step :: step]
-            later = smooth[math.ceil(lag / step) :]  # those that have a voxel that far behind them
-            later.add_(behind[: len(later)], alpha=taps[lag])
-        volume = smooth.movedim(0, axis)
+def smooth(volume: Tensor, sigma: ArrayLike) -> Tensor:
+    """A narrow Gaussian blur of a large volume, with zeros outside. ``sigma`` is in voxels, (i, j, k)."""
+    for axis, width in zip((-3, -2, -1), np.flip(sigma), strict=True):
+        length = volume.shape[axis]
+        if reach := min(int(_NARROW_REACH * width + 0.5), length - 1):
+            taps = np.exp(-0.5 * (np.arange(reach + 1) / width) ** 2)
+            taps /= 2 * taps.sum() - 1
+            source, volume = volume, volume * taps[0]
+            for lag in range(1, reach + 1):
+                for here, there in ((0, lag), (lag, 0)):
+                    neighbours = source.narrow(axis, there, length - lag)
+                    volume.narrow(axis, here, length - lag).add_(neighbours, alpha=taps[lag])
     return volume
+
+
+def block_sums(volumes: NDArray[Any], block: ArrayLike) -> NDArray[Any]:
+    """Sum blocks of ``(i, j, k)`` voxels, dropping what is left over at the far ends. Bytes stay whole numbers."""
+    wide_type = np.int16 if volumes.itemsize == 1 and np.asarray(block).prod() <= _MOST_BYTES_IN_A_SUM else np.float32
+    for axis, count in zip((-3, -2, -1), np.flip(block).tolist(), strict=True):
+        if count > 1:
+            along = volumes.swapaxes(0, axis)
+            first, second, *others = (along[start : len(along) // count * count : count] for start in range(count))
+            total = np.add(first, second, dtype=wide_type)
+            for other in others:
+                total += other
+            volumes = total.swapaxes(0, axis)
+    return volumes
 
 
 def erode(region: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn import functional
 from ..core.grid import Grid
 from .devices import batch_size
 from .tensors import to_tensor, transposed, zeros
+from .workers import side_by_side
 
 _SHORT_OF_THE_END = 0.001  # voxels, so that a cell's far corners exist
 _CORNERS = np.array([(i, j, k) for k in (0, 1) for j in (0, 1) for i in (0, 1)])
@@ -86,9 +87,13 @@ def _interleaved(channels: Tensor | list[Tensor], border: int) -> Tensor:
     shape = (*(length + 2 * border for length in like.shape), len(channels))
     table = zeros(shape, like.device) if like.is_floating_point() else like.new_zeros(shape)
     within = table[tuple(slice(border, border + length) for length in like.shape)]
-    for first in range(0, len(like), step := batch_size(table.device, table[0].numel())):
+    step = batch_size(table.device, table[0].numel())
+
+    def fill(first: int) -> None:
         slab = torch.stack([channel[first : first + step] for channel in channels])
         within[first : first + step] = slab.movedim(0, -1)
+
+    side_by_side(fill, range(0, len(like), step))
     return table
 
 

@@ -5,7 +5,7 @@ It goes through DLPack because torch 2.2, the last for Intel Macs, cannot otherw
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,14 @@ def keep_freed_memory() -> None:
     But it keeps twice the size of the largest block that it has seen freed, if that was under 32 MiB (see mallopt).
     """
     np.empty(_LARGEST_REMEMBERED_BLOCK, np.uint8)
+
+
+def sum_of_squares(channels: Iterable[Tensor], like: Tensor) -> Tensor:
+    """Without a copy of them all. ``like`` has the shape of one."""
+    total = torch.zeros_like(like)
+    for channel in channels:
+        total.addcmul_(channel, channel)
+    return total
 
 
 def transposed(matrix: Tensor) -> Tensor:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.grid import Floats, Grid, Matrix
+from ..numerics.filters import block_sums
 from ..numerics.tensors import to_mask, to_tensor
 from ..numerics.workers import side_by_side
 from .bright_blood import with_dark_blood
@@ -83,17 +83,3 @@ def _sum_blocks(statistics: ClipStatistics, skip: Counts, block: Counts) -> tupl
 
     side_by_side(reduce_slab, range(0, len(has_echo), slab_depth))
     return sums, has_echo
-
-
-def block_sums(volumes: NDArray[Any], block: ArrayLike) -> NDArray[Any]:
-    """Sum blocks of up to 27 ``(i, j, k)`` voxels, dropping what is left over at the far ends."""
-    wide_type = np.int16 if volumes.itemsize == 1 else np.float32
-    for axis, count in zip((-3, -2, -1), np.flip(block).tolist(), strict=True):
-        if count > 1:
-            along = volumes.swapaxes(0, axis)
-            first, second, *others = (along[start : len(along) // count * count : count] for start in range(count))
-            total = np.add(first, second, dtype=wide_type)
-            for other in others:
-                total += other
-            volumes = total.swapaxes(0, axis)
-    return volumes

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
 from ..core.grid import Floats, Grid
 from ..numerics.filters import blur, blur_inside, erode
 from ..numerics.sampler import Sampler, voxel_points
+from ..numerics.tensors import sum_of_squares
 from ..numerics.workers import made_once
 from .coarse_frames import CoarseFrames
 
@@ -34,7 +33,7 @@ class FeatureLevel:
     def __init__(self, features: list[Tensor], sector: Tensor, grid: Grid) -> None:
         self.is_planar = grid.is_planar
         self.sampler = Sampler([*features, sector], grid)
-        energy = _energy(features, sector).mul_(sector)
+        energy = sum_of_squares(features, sector).mul_(sector)
         telling = (energy > _TELLING_ENERGY * energy.sum() / sector.sum()).flatten().nonzero()[:, 0]
         # In this order the first few are spread over the whole view too.
         order = (telling * _GOLDEN_STEP % _GOLDEN_RANGE).argsort(stable=True)
@@ -58,7 +57,7 @@ class Features:
             volumes = blur_inside(volumes, sector, _SOFTENING_SIGMA / grid.spacing)
         background = blur_inside(volumes, sector, BACKGROUND_SIGMA / grid.spacing)
         detail = torch.sub(volumes, background, out=background).mul_(sector)
-        energy = torch.stack([detail[0].square(), _energy(detail[1:], sector)])  # of the image, and of the motion
+        energy = torch.stack([detail[0].square(), sum_of_squares(detail[1:], sector)])  # the image, the motion
         usual = energy.sum((1, 2, 3), keepdim=True) / sector.sum()
         # Even out the contrast, but not so far that plain noise would look like structure.
         gain = blur_inside(energy, sector, _CONTRAST_SIGMA / grid.spacing).add_(usual + 1e-20).rsqrt_()
@@ -99,11 +98,3 @@ class FeatureStore:
 
 def _weighted(features: Tensor, mean_weight: float) -> list[Tensor]:
     return [features[0] * mean_weight, *features[1:]]
-
-
-def _energy(channels: Iterable[Tensor], like: Tensor) -> Tensor:
-    """The sum of their squares."""
-    energy = torch.zeros_like(like)
-    for channel in channels:
-        energy.addcmul_(channel, channel)
-    return energy

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.grid import Grid, Matrix
 from ..numerics.sampler import Sampler, voxel_points
+from ..numerics.tensors import to_tensor
 from ..numerics.workers import made_once
 
 _POINT_STEP = 3  # voxels
@@ -22,6 +24,15 @@ class FieldOfView:
     def contains(self, points: Tensor) -> Tensor:
         """For each of the homogeneous points (4, P)."""
         return self._sampler.nearest_at(points)[:, 0].bool()
+
+    def on(self, grid: Grid) -> Tensor:
+        """By the nearest voxels, on another grid with the same axes."""
+        to_index = np.linalg.solve(self.grid.index_to_world, grid.index_to_world)
+        voxels = self.voxels
+        for axis, (length, own_length) in enumerate(zip(grid.size, self.grid.size, strict=True)):
+            nearest = np.round(to_index[axis, 3] + to_index[axis, axis] * np.arange(length)).clip(0, own_length - 1)
+            voxels = voxels.index_select(2 - axis, to_tensor(nearest, voxels.device).long())
+        return voxels
 
     @made_once
     def points(self) -> Tensor:

@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.grid import Floats, Grid, affine
 from ..core.progress import Progress
-from ..numerics.filters import blur, blur_inside, erode, shifted, smooth_and_skip
+from ..numerics.filters import block_sums, blur, blur_inside, erode, shifted, smooth
 from ..numerics.sampler import Sampler, all_points
-from ..numerics.tensors import zeros
+from ..numerics.tensors import to_tensor, zeros
+from ..numerics.workers import side_by_side
 from .view import View
 
 WORKING_VOXEL = 2.0  # mm
@@ -53,22 +54,32 @@ def frames_image(
     Bright blood is turned dark, so that any two clips compare.
     Each frame's ``drift`` is taken out, and the sector is what all of them then show.
     """
-    skip, grid, sector = _working_grid(view, voxel)
-    used = np.flatnonzero(weights.any(0))
-    channels = zeros((len(weights), *grid.shape), view.device)
+    block, grid, sector = _working_grid(view, voxel)
     statistics, frames = view.statistics, view.statistics.clip.frames
+    # Averaging a block does part of the smoothing, and variances add up.
+    variance_left = (_SMOOTHING_SIGMA / view.grid.spacing) ** 2 - (block**2 - 1) / 12
+    sigma = np.sqrt(variance_left.clip(min=0)) / block
+    black, white = statistics.darkest, statistics.brightest
+    black, white = (white, black) if statistics.has_bright_blood else (black, white)
+
+    def smoothed(frame: int) -> Tensor:
+        sums = smooth(to_tensor(block_sums(statistics.finite(frames[frame]), block), view.device), sigma)
+        return shifted(sums, grid.in_voxels(drift[frame])) if drift[frame].any() else sums
+
+    used = np.flatnonzero(weights.any(0)).tolist()
+    volumes = dict(zip(used, side_by_side(smoothed, used, progress), strict=True))
+    channels = zeros((len(weights), *grid.shape), view.device)
+
+    def mix(channel: int) -> None:
+        channels[channel].fill_(-black / (white - black))
+        for frame in np.flatnonzero(weights[channel]).tolist():
+            channels[channel].add_(volumes[frame], alpha=weights[channel, frame] / block.prod() / (white - black))
+
+    side_by_side(mix, range(len(weights)))
     seen_in_all = sector
-    for count, frame in enumerate(used):
-        progress(count / len(used))
-        volume = statistics.tensor(frames[frame], view.device)
-        volume = smooth_and_skip(volume, _SMOOTHING_SIGMA / view.grid.spacing, skip)
-        if drift[frame].any():
-            volume, seen = shifted(torch.stack([volume, sector]), grid.in_voxels(drift[frame]))
-            seen_in_all = seen_in_all * (seen > _WHOLLY_SEEN)
-        for channel in np.flatnonzero(weights[:, frame]):
-            channels[channel].add_(volume, alpha=weights[channel, frame])
-    channels.sub_(statistics.darkest).div_(statistics.brightest - statistics.darkest)
-    return WorkingImage(1 - channels if statistics.has_bright_blood else channels, seen_in_all, grid)
+    for shift in drift[used][drift[used].any(1)]:
+        seen_in_all = seen_in_all * (shifted(sector, grid.in_voxels(shift)) > _WHOLLY_SEEN)
+    return WorkingImage(channels, seen_in_all, grid)
 
 
 def sharp_sampler(view: View, frame: int, drift: Floats) -> Sampler:
@@ -87,11 +98,9 @@ def mask_image(view: View, frame: int, drift: Floats) -> WorkingImage:
     return WorkingImage(blur(inside, _SMOOTHING_SIGMA / grid.spacing), sector, grid).trimmed()
 
 
-def _working_grid(view: View, voxel: float) -> tuple[Floats, Grid, Tensor]:
-    """Every how many voxels are taken, their grid, and the sector on it."""
+def _working_grid(view: View, voxel: float) -> tuple[NDArray[np.int64], Grid, Tensor]:
+    """How many voxels along i, j and k are taken together, the grid of those blocks, and the sector on it."""
     # A whole number of the clip's voxels, so that interpolation adds no blur of its own.
-    skip = np.maximum(np.round(voxel / view.grid.spacing), 1).astype(int)
-    grid = view.grid.part(0, skip, tuple(((view.grid.size - 1) // skip + 1)[::-1].tolist()))
-    sector = view.field_of_view
-    seen = sector.voxels if grid.matches(sector.grid) else sector.contains(all_points(grid, view.device))
-    return skip, grid, seen.view(grid.shape).float()
+    block = np.clip(np.round(voxel / view.grid.spacing), 1, view.grid.size).astype(np.int64)
+    grid = view.grid.part((block - 1) / 2, block, tuple((view.grid.size // block)[::-1].tolist()))
+    return block, grid, view.field_of_view.on(grid).float()

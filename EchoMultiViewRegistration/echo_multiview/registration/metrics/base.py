@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,9 +16,10 @@ from ...core.poses import FixedToMoving
 from ...core.progress import Progress
 from ...core.settings import Settings
 from ...numerics.devices import batch_size
+from ...numerics.resampling import even_parts
 from ...numerics.sampler import voxel_points
 from ...numerics.tensors import to_array, to_tensor, transposed
-from ...numerics.workers import made_once
+from ...numerics.workers import made_once, side_by_side
 from ...preparation.working_images import WorkingImage
 from ..optimizers.base import Objective
 from ..pairing.paired_views import Mixes, PairedViews
@@ -148,15 +150,17 @@ class Points:
         weights = self.weights[::stride] * stride
         device = points.device
         width = max(_NARROWEST_SAMPLE, values.shape[1])
-        sums, voxels = [], []
-        for batch in to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width)):
-            size = batch_size(device, len(batch) * width)
-            some_sums, some_voxels = [], []
-            for here, fixed, weight in zip(points.split(size, 1), values.split(size), weights.split(size), strict=True):
-                moved = self._moving(batch, here)
-                samples = Samples(fixed, moved, moved[..., -1] * weight, weight)
-                some_sums.append(sums_of(samples))
-                some_voxels.append(samples.weight.sum(1))
-            sums.append(torch.stack(some_sums).sum(0, dtype=torch.float64))
-            voxels.append(torch.stack(some_voxels).sum(0, dtype=torch.float64))
-        return Totals(poses, to_array(torch.cat(sums)), to_array(torch.cat(voxels)), float(weights.sum()))
+
+        def sums_over(batch: Tensor, part: slice) -> tuple[Tensor, Tensor]:
+            moved = self._moving(batch, points[:, part])
+            samples = Samples(values[part], moved, moved[..., -1] * weights[part], weights[part])
+            return sums_of(samples), samples.weight.sum(1)
+
+        def totals_of(batch: Tensor) -> list[Tensor]:
+            parts = even_parts(len(values), batch_size(device, len(batch) * width))
+            by_part = side_by_side(partial(sums_over, batch), parts)
+            return [torch.stack(each).sum(0, dtype=torch.float64) for each in zip(*by_part, strict=True)]
+
+        batches = to_tensor(poses, device).split(batch_size(device, min(len(values), _FEWEST_AT_ONCE) * width))
+        sums, voxels = (to_array(torch.cat(each)) for each in zip(*side_by_side(totals_of, batches), strict=True))
+        return Totals(poses, sums, voxels, float(weights.sum()))

@@ -10,6 +10,7 @@ from ...core.errors import InputError
 from ...core.grid import Floats
 from ...core.poses import FixedToMoving
 from ...numerics.filters import blur
+from ...numerics.workers import side_by_side
 from ...preparation.working_images import WorkingImage, mask_image
 from .base import ImageMetric, Samples, Totals
 
@@ -30,7 +31,8 @@ class ImageNcc(ImageMetric):
         if not self.settings.flatten:
             return fixed, moving
         # Near-field glare and fading with depth belong to the probe, and would pull the probes together.
-        return fixed.less_background(_BACKGROUND_SIGMA), moving.less_background(_BACKGROUND_SIGMA)
+        fixed, moving = side_by_side(lambda image: image.less_background(_BACKGROUND_SIGMA), (fixed, moving))
+        return fixed, moving
 
     def sums(self, samples: Samples) -> Tensor:
         """(B, 6): over the overlap, f, m, f^2, m^2 and f m; and f^2 over all of the fixed view."""

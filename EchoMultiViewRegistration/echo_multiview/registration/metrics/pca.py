@@ -17,8 +17,9 @@ from torch import Tensor
 
 from ...core.errors import InputError
 from ...core.grid import Floats
-from ...numerics.tensors import to_array
-from ...numerics.workers import made_once
+from ...numerics.array_algebra import eigh
+from ...numerics.tensors import sum_of_squares, to_array
+from ...numerics.workers import made_once, side_by_side
 from ...preparation.statistics import FEWEST_FRAMES_IN_MOTION
 from ...preparation.working_images import WorkingImage
 from .base import ImageMetric, Samples, Totals
@@ -43,12 +44,11 @@ class SubspaceMetric(ImageMetric):
                 raise InputError(f"'{view.name}' {cause}, and pca needs a beating clip; use auto instead.")
         # Untrimmed: motion fades out at a sector's edge, and trimming two grids unequally would bias the pose.
         fixed, moving = self.frames(self.pair.pairing.one_beat())
-        for image in (fixed, moving):
-            image.channels.sub_(image.channels.mean(0))
+        side_by_side(lambda image: image.channels.sub_(image.channels.mean(0)), (fixed, moving))
         return fixed, moving
 
     def importance(self, fixed: WorkingImage) -> Tensor:
-        variance = torch.linalg.vecdot(fixed.channels, fixed.channels, dim=0)
+        variance = sum_of_squares(fixed.channels, fixed.sector)
         return variance + (variance * fixed.sector).sum() / fixed.sector.sum()
 
     def sums(self, samples: Samples) -> Tensor:
@@ -73,7 +73,7 @@ class SubspaceMetric(ImageMetric):
 
     def _projection(self, gram: Floats) -> Floats:
         """``E^-1/2 V^T``, with rows of zeros for the components that are not retained."""
-        variances, vectors = np.linalg.eigh(gram)
+        variances, vectors = eigh(gram)
         variances = np.maximum(variances, 0)
         total = variances.sum(-1, keepdims=True)
         in_larger_ones = total - variances.cumsum(-1)

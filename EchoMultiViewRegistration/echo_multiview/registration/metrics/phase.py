@@ -10,6 +10,7 @@ from torch import Tensor
 from ...core.grid import Floats
 from ...numerics.sampler import Sampler, all_points
 from ...numerics.tensors import to_tensor
+from ...numerics.workers import side_by_side
 from ...preparation.working_images import WorkingImage
 from .base import ImageMetric, Samples, Totals
 
@@ -34,7 +35,7 @@ class PhaseMetric(ImageMetric):
             mixes = pairing.mixes([*dict.fromkeys([pairing.end_diastole, pairing.end_systole])])
         else:
             mixes = pairing.one_beat()
-        fixed, moving = (self._monogenic(image.trimmed()) for image in self.frames(mixes, voxel=_VOXEL))
+        fixed, moving = side_by_side(self._monogenic, (image.trimmed() for image in self.frames(mixes, voxel=_VOXEL)))
         return fixed, moving
 
     def sums(self, samples: Samples) -> Tensor:
@@ -48,7 +49,6 @@ class PhaseMetric(ImageMetric):
 
     def _monogenic(self, image: WorkingImage) -> WorkingImage:
         """Four channels for each frame. The filter passes no fine detail, so they are made on coarser voxels."""
-        self.progress(1)
         device = image.sector.device
         padded = tuple(next_fast_len(n + _PADDING, real=True) if n > 1 else 1 for n in image.grid.shape)
         kept = np.ceil(padded * image.grid.spacing[::-1] / _VOXEL).astype(int)

@@ -8,7 +8,8 @@ from .base import Problem, Run
 
 _STEPS = 4.0 / 2.0 ** np.arange(10)  # mm and degrees
 _MOST_MOVES_AT_ONE_STEP = 60
-_FINE_STEP, _FLAT = 0.1, 1e-3  # below that step, costs that differ by under that share end the climb
+_PRECISION = 0.25  # of the step; rough costs would send the long steps astray, for the short ones to crawl back
+_FINE_STEP, _FLAT = 0.3, 2e-3  # below that step, costs that differ by under that share end the climb
 
 
 def optimize(problem: Problem) -> Run:
@@ -21,7 +22,8 @@ def optimize(problem: Problem) -> Run:
             problem.progress(level / len(_STEPS))
             around = parameters + step * moves
             if new := [place for place in around if place.tobytes() not in known]:
-                known.update(zip(map(np.ndarray.tobytes, new), problem.costs(np.array(new), step), strict=True))
+                new_costs = problem.costs(np.array(new), _PRECISION * step)
+                known.update(zip(map(np.ndarray.tobytes, new), new_costs, strict=True))
             costs = np.array([known[place.tobytes()] for place in around])
             parameters = around[costs.argmin()]
             path.append(problem.poses(parameters))
