@@ -14,6 +14,7 @@ Twists = Floats
 """Small motions (..., 6): a rotation vector in radians, then a shift in millimetres."""
 
 _HEART_RADIUS = 50.0  # mm
+_MILLIMETRES_PER_UNIT = np.repeat([_HEART_RADIUS, 1], 3)
 _CROSS = np.cross(np.eye(3), np.eye(3)[:, None])  # _CROSS[a] @ v == cross(axis a, v)
 _SPIRAL_PERIODS = np.sqrt(2), 1.533751168755204  # the second solves x^4 = x + 4
 
@@ -21,7 +22,7 @@ _SPIRAL_PERIODS = np.sqrt(2), 1.533751168755204  # the second solves x^4 = x + 4
 def from_twists(twists: Twists) -> Motions:
     """Turn about the origin, then shift. By Rodrigues, R = I + sin(a) / a K + (1 - cos a) / a^2 K^2."""
     angle = np.linalg.norm(twists[..., :3], axis=-1)[..., None, None]
-    cross = np.tensordot(twists[..., :3], _CROSS, 1)  # K
+    cross = (twists[..., :3] @ _CROSS.reshape(3, 9)).reshape(*twists.shape[:-1], 3, 3)  # K
     first_order = np.sinc(angle / np.pi)
     second_order = np.sinc(angle / 2 / np.pi) ** 2 / 2
     motions = np.zeros((*twists.shape[:-1], 4, 4)) + np.eye(4)
@@ -38,9 +39,14 @@ def from_euler(parameters: Floats) -> Motions:
     return motions
 
 
+def in_millimetres(twists: Twists) -> Floats:
+    """With each turn as the way that it carries the far side of a heart."""
+    return twists * _MILLIMETRES_PER_UNIT
+
+
 def twist_size(twists: Twists) -> float:
     """About the furthest that any of them moves a point of the heart, in millimetres."""
-    return float(np.linalg.norm(twists * np.repeat([_HEART_RADIUS, 1], 3), axis=-1).max())
+    return float(np.linalg.norm(in_millimetres(twists), axis=-1).max())
 
 
 def adjoint(pose: FixedToMoving) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from ..core.grid import Floats
 from .tensors import to_tensor
 
 _WIDE_REACH, _NARROW_REACH = 4, 2  # standard deviations, at which a kernel is cut
-_SPARE_TAPS = 8  # so that a kernel wider than its axis still sums to about 1
+_WIDE_SIGMA = 2.5  # voxels; such a blur is quicker by way of a coarser lattice
+_NODE_GAP, _NODE_MARGIN = 0.8, 1.2  # of that lattice, in standard deviations
+_MATRICES_KEPT = 64
 _MOST_BYTES_IN_A_SUM = 128  # for 16 bits
 
 
@@ -21,8 +24,11 @@ def blur(volumes: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
 
     On small volumes three dense matrix products beat a convolution, whatever the width.
     """
-    widths = zip(volumes.shape[:-4:-1], np.broadcast_to(sigma, 3), strict=True)
-    return separable(volumes, [to_tensor(_gaussian_matrix(*axis)[::step], volumes.device) for axis in widths])
+    widths = np.broadcast_to(sigma, 3).tolist()
+    stages = _in_two_halves if step == 1 and min(widths) > _WIDE_SIGMA else _at_once
+    for matrices in zip(*map(stages, volumes.shape[:-4:-1], widths), strict=True):
+        volumes = separable(volumes, [to_tensor(matrix[::step], volumes.device) for matrix in matrices])
+    return volumes
 
 
 def separable(volumes: Tensor, matrices: list[Tensor]) -> Tensor:
@@ -46,13 +52,33 @@ def blur_inside(volumes: Tensor, inside: Tensor, sigma: ArrayLike, step: int = 1
     return blur(volumes * inside, sigma, step).div_(blur(inside, sigma, step).clamp_min_(1e-4))
 
 
-def _gaussian_matrix(length: int, sigma: float) -> Floats:
+@lru_cache(_MATRICES_KEPT)
+def _at_once(length: int, sigma: float) -> tuple[Floats, ...]:
+    return (_gaussian_matrix(np.arange(length), length, sigma),)
+
+
+@lru_cache(_MATRICES_KEPT)
+def _in_two_halves(length: int, sigma: float) -> tuple[Floats, ...]:
+    """Onto a few nodes and back, each with half of the variance. That is the same blur to a thousandth."""
+    if length == 1:
+        return _at_once(length, sigma) * 2
+    half, gap = sigma / np.sqrt(2), _NODE_GAP * sigma
+    margin = _NODE_MARGIN * sigma
+    onto_nodes = _gaussian_matrix(np.arange(-margin, length - 1 + margin + gap, gap), length, half)
+    return onto_nodes, np.float32(gap) * onto_nodes.T
+
+
+def _gaussian_matrix(places: NDArray[Any], length: int, sigma: float) -> Floats:
+    """(places, length)."""
+
+    def kernel(lags: NDArray[Any]) -> Floats:
+        # Cut the tails: denormal numbers would slow the products a hundredfold.
+        return np.where(abs(lags) <= _WIDE_REACH * sigma + 0.5, np.exp(-0.5 * (lags / max(sigma, 1e-3)) ** 2), 0)
+
     sigma = sigma if length > 1 else 0  # a single slice stands for all that lies beside it
-    lags = np.arange(-length - _SPARE_TAPS, length + _SPARE_TAPS + 1)
-    # Cut the tails: denormal numbers would slow the products a hundredfold.
-    kernel = np.where(abs(lags) <= _WIDE_REACH * sigma + 0.5, np.exp(-0.5 * (lags / max(sigma, 1e-3)) ** 2), 0)
-    index = np.arange(length)
-    return (kernel / kernel.sum())[index[:, None] - index - lags[0]]
+    reach = int(_WIDE_REACH * sigma) + 1
+    total = kernel(np.arange(-reach, reach + 1)).sum()
+    return (kernel(places[:, None] - np.arange(length)) / total).astype(np.float32)
 
 
 def smooth(volume: Tensor, sigma: ArrayLike) -> Tensor:
