@@ -13,7 +13,7 @@ from ...core.grid import Floats
 from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ...core.progress import Progress
 from ...core.timing import beats_between
-from ...numerics.workers import side_by_side
+from ...numerics.workers import made_once, side_by_side
 from ...preparation.beats import likely_offsets, rhythm_signature
 from ..correlation import Correlation, Fit
 from ..gauss_newton import CONVERGED, Descent, descend
@@ -34,6 +34,7 @@ _WORTH_REFINING = 0.6  # of the best finalist so far, by rank
 _CLEARLY_BETTER = 1.02  # by rank, for a later match to replace an earlier one
 _UNSEEN_RIVAL = 0.3  # a quick attempt may have missed one as good as this
 _UNRIVALLED, _AMPLE_OVERLAP = 0.4, 0.42
+_MOST_PAIRINGS, _SETTLED_MM = 3, 1.5  # a pose that moves further has been paired from too far off
 _OTHER_OFFSETS = np.array([0.5, 0.25, -0.25])  # beats, from the likeliest
 _SAME_OFFSET = 0.12  # beats
 _PHASES_FOR_A_STILL_VIEW = (0.2, 0.4, 0.6, 0.8)
@@ -49,9 +50,10 @@ class Match:
     def pose(self) -> FixedToMoving:
         return self.descent.poses[0]
 
-    @property
+    @made_once
     def rank(self) -> float:
-        return float(self.descent.fits[-1].rank[0])
+        """With the frames as they are paired in the end. A poorer pairing, of a few frames, may have fitted closer."""
+        return float(self.pair.features.fine.fit(self.descent.poses).rank[0])
 
     @property
     def is_reliable(self) -> bool:
@@ -210,9 +212,11 @@ def _refine(pair: TimedPair, correlation: Correlation, pose: FixedToMoving) -> M
     descent = descend(pair.features.fine.fit, pose[None], _MOST_FINE_STEPS, CONVERGED)
 
     paired = pair_frames(pair, descent.poses[0])
-    if not paired.is_regular:
+    for _ in range(0 if paired.is_regular else _MOST_PAIRINGS):
         descent = descend(paired.features.fine.fit, descent.poses, _MOST_FINE_STEPS, CONVERGED)
         paired = pair_frames(pair, descent.poses[0])  # a better pose pairs better
+        if shift_between(descent.path[0], descent.poses)[0] < _SETTLED_MM:
+            break
     return Match(paired, descent, weigh_evidence(paired, descent.poses[0]))
 
 
