@@ -18,6 +18,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.grid import Floats
@@ -90,6 +91,7 @@ class Correlation:
         along_x, along_y, along_z = slopes
         turning = [y * along_z - z * along_y, z * along_x - x * along_z, x * along_y - y * along_x]
         terms = torch.stack([self._values, *turning, *slopes])  # [f, J] as (7, P, C)
+        self._slopes = slopes
         self._terms = terms.flatten(1).T  # (P C, 7)
         by_point = terms.transpose(0, 1)
         self._products = (by_point @ by_point.mT).flatten(1)  # [f, J]'[f, J] at each point: (P, 49)
@@ -107,10 +109,30 @@ class Correlation:
         fixed_energy = with_fixed[:, 0, 0] + 1e-9
 
         correlation = with_moving[:, 0] / np.sqrt(fixed_energy * moving_energy)
-        # Noise in the fixed view inflates the Hessian by about 1 / correlation; the gain makes up for it.
-        gain = np.sqrt(fixed_energy / moving_energy) / np.clip(correlation, CORRELATION_FLOOR, 1)
+        gain = _gain(fixed_energy, moving_energy, correlation)
         gradient = gain[:, None] * with_moving[:, 1:] - with_fixed[:, 0, 1:]
         return Fit(correlation, fixed_energy / self._whole_energy, gradient, with_fixed[:, 1:, 1:])
+
+    def affine_equations(self, pose: Floats) -> tuple[Floats, Floats]:
+        """The gradient (12,) and Hessian (12, 12) for a motion x -> x + A x, by the entries of A (3, 4).
+
+        The pose may be affine too. A point adds grad f (g m - f) times x' to the one, and grad f grad f' times x x' to
+        the other.
+        """
+        (moved,), (weight,) = self._sample(pose[None])
+        by_channel = moved.new_ones(moved.shape[1])
+        with_moving = (
+            torch.stack([each * moved for each in (self._values, *self._slopes)]) @ by_channel
+        )  # (4, P): f.m, then grad f m
+        weighted_points = self.points * weight
+        moments = (weighted_points[:, None] * self.points).flatten(0, 1)  # w x x': (16, P)
+        moving_energy = float(moved.square() @ by_channel @ weight) + 1e-9
+        crossed = to_array(with_moving @ weighted_points.T).astype(np.float64)  # the last column is plain sums
+        own = to_array(moments @ self._products).astype(np.float64).reshape(4, 4, _TERMS, _TERMS)
+        fixed_energy = own[3, 3, 0, 0] + 1e-9
+        gain = _gain(fixed_energy, moving_energy, crossed[0, 3] / np.sqrt(fixed_energy * moving_energy))
+        gradient = gain * crossed[1:] - own[3, :, 0, -3:].T
+        return gradient.ravel(), own[:, :, -3:, -3:].transpose(2, 0, 3, 1).reshape(12, 12)
 
     def best_lag(self, pose: FixedToMoving) -> float:
         """How much more offset, in beats, would make the motion agree best at this pose.
@@ -137,17 +159,22 @@ class Correlation:
         return moved, weight / (1 + misfit / (usual + 1e-4))  # Cauchy's weights
 
 
+def _gain(fixed_energy: ArrayLike, moving_energy: ArrayLike, correlation: ArrayLike) -> Floats:
+    """Noise in the fixed view inflates the Hessian by about 1 / correlation, which this makes up for."""
+    return np.sqrt(np.divide(fixed_energy, moving_energy)) / np.clip(correlation, CORRELATION_FLOOR, 1)
+
+
 class TwoWayCorrelation:
     """Each view's points against the other's volume, so that swapping the views changes nothing."""
 
     def __init__(self, fixed: FeatureLevel, moving: FeatureLevel, offset: float, point_count: int) -> None:
-        self._forward = Correlation(fixed, moving, offset, point_count, robust=True)
-        self._backward = Correlation(moving, fixed, -offset, point_count, robust=True)
+        self.forward = Correlation(fixed, moving, offset, point_count, robust=True)
+        self.backward = Correlation(moving, fixed, -offset, point_count, robust=True)
 
     def fit(self, poses: FixedToMoving) -> Fit:
         """A twist t of the pose T is a twist -adjoint(T) t of its inverse, so the two costs' derivatives add up."""
-        forward = self._forward.fit(poses)
-        backward = self._backward.fit(np.linalg.inv(poses))
+        forward = self.forward.fit(poses)
+        backward = self.backward.fit(np.linalg.inv(poses))
         to_moving = np.stack([adjoint(pose) for pose in poses])  # (B, 6, 6)
         return Fit(
             correlation=(forward.correlation + backward.correlation) / 2,

@@ -14,6 +14,7 @@ from ...numerics.tensors import to_array, to_tensor
 from ..correlation import FeaturePair, phase_shift
 from ..pairing.paired_views import PairedViews
 from .parts import FEWEST_POINTS, Parts, free_the_parts, split, standard_errors
+from .stretch import find_stretch
 
 _MOST_POINTS = 5000
 _PATCH = 12.0  # mm; features further apart than this are about independent
@@ -39,15 +40,16 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
     if parts is None:
         return evidence
     millimetres, degrees = standard_errors(parts.pose_covariance())
-    stretch = parts.stretch(pose)
+    stretch = find_stretch(pair.features.fine, pose)
+    stretch_error, stretch_share = parts.stretch_fit(stretch.strain)
     return replace(
         evidence,
         misfit=parts.misfit,
         standard_error_mm=millimetres * pair.fixed.scale,
         standard_error_degrees=degrees,
         stretch=stretch.size,
-        stretch_error=stretch.error,
-        stretch_share=stretch.share,
+        stretch_error=stretch_error,
+        stretch_share=stretch_share,
     )
 
 

@@ -41,13 +41,6 @@ _IN_PLANE = np.array([False, False, True, True, True, False])
 
 
 @dataclass(frozen=True)
-class Stretch:
-    size: float
-    error: float
-    share: float  # of the squared misfit
-
-
-@dataclass(frozen=True)
 class Parts:
     """In the fixed view's local frame."""
 
@@ -73,14 +66,11 @@ class Parts:
         spreads = np.eye(6)[:, is_free] @ directions / shares.clip(_LEAST_SHARED, 1)
         return spreads @ spreads.T * left_over / self._freedom(motions)
 
-    def stretch(self, pose: FixedToMoving) -> Stretch:
-        """What a wrong spacing would do: of a stretch along each axis of either grid, and along all, the best fit."""
+    def stretch_fit(self, strain: Floats) -> tuple[float, float]:
+        """For a change of size by that strain (3, 3): its standard error, and the share of the misfit it explains."""
         rigid = rigid_motions(self.arms)
-        strains = [np.outer(axis, axis) for axis in (*np.eye(3), *pose[:3, :3])] + [np.eye(3)]
-        fits = [self._fit(np.dstack([rigid, self.arms @ strain])) for strain in strains]
-        parameters, covariance, left_over = min(fits, key=lambda fit: fit[2])
-        share = 1 - left_over / (self._fit(rigid)[2] + 1e-12)
-        return Stretch(float(parameters[-1]), float(np.sqrt(covariance[-1, -1])), share)
+        _, covariance, left_over = self._fit(np.dstack([rigid, self.arms @ strain]))
+        return float(np.sqrt(covariance[-1, -1])), 1 - left_over / (self._fit(rigid)[2] + 1e-12)
 
     def _fit(self, motions: Floats) -> tuple[Floats, Floats, float]:
         """t, its covariance and sum r'Kr."""

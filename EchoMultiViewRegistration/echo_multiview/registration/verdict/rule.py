@@ -20,7 +20,6 @@ _FEWEST_PATCHES = 6.0
 _WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.2, 0.85
 _MOST_MISFIT = 2.1  # mm; more than one heart bends between recordings
 _LEAST_MOTION_AGREEMENT = 0.15
-_STRETCH_ERRORS = 3.0  # standard errors, by which a stretch must pass its limit
 _HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
 _FINEST_DEGREES = 0.3  # nor does its precision
 
@@ -80,7 +79,7 @@ RULE = Rule(
     firmness_weight=0.273,
     least_support=1.07,
     least_support_with_mr=0.814,
-    most_stretch=0.0379,
+    most_stretch=0.045,
     error_factor=2.85,
 )
 
@@ -102,5 +101,5 @@ def best_other(evidence: Evidence) -> float:
 
 
 def sure_stretch(evidence: Evidence) -> float:
-    """The least that the stretch is likely to be."""
-    return abs(evidence.stretch or 0.0) - _STRETCH_ERRORS * (evidence.stretch_error or 0.0)
+    """Less its standard error, since a small overlap shows some stretch by chance."""
+    return abs(evidence.stretch or 0.0) - (evidence.stretch_error or 0.0)
