@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 import hard_cases
-from echo_multiview import Mask, Timing, register
+from echo_multiview import Clip, Mask, Timing, register
 from echo_multiview.core.evidence import Evidence
 from echo_multiview.core.grid import affine
 from echo_multiview.files.results import decode_results, encode_results
 from echo_multiview.registration.verdict.parts import Parts, standard_errors
 from echo_multiview.registration.verdict.rule import RULE, Doubt
 from echo_multiview.simulation import SimulatedView, simulate_recording
+from echo_multiview.simulation.reposing import reposed_pair
 from shared_data import error, real_clip
 
 GOOD = Evidence(
@@ -68,15 +69,13 @@ def test_the_standard_error_is_that_of_the_best_turn():
     assert np.mean(stated) == pytest.approx(np.sqrt(np.square(turns).sum(1).mean()), rel=0.1)
 
 
-def test_a_stretch_along_the_moving_grid_is_measured():
-    random = np.random.default_rng(1)
-    pose = affine(np.linalg.qr(random.normal(size=(3, 3)))[0])
-    axis = pose[1, :3]
-    parts = random_parts(random, 50, lambda arms: random.normal(0.12 * np.outer(arms @ axis, axis), 0.3))
-    stretch = parts.stretch(pose)
-    assert stretch.size == pytest.approx(0.12, abs=3 * stretch.error)
-    assert stretch.error < 0.005
-    assert stretch.share > 0.9
+@pytest.mark.parametrize("factors", [(1.1, 1, 1), (1, 0.9, 1), (1, 1, 1.14), (0.88, 0.88, 0.88), (1, 1, 1)])
+def test_a_copys_wrong_spacing_is_measured_at_any_pose(study, factors):
+    fixed, moving = reposed_pair(study[0].clip, seed=2)
+    stretched = Clip(moving.clip.frames, moving.clip.grid.with_spacing(moving.clip.grid.spacing * factors))
+    evidence = register(fixed.clip, stretched).evidence
+    assert evidence.stretch == pytest.approx(max(np.log(factors), key=abs), abs=0.015)
+    assert evidence.stretch_error < 0.01
 
 
 def test_the_uncertainty_bounds_the_error_of_each_methods_own_pose(study, result):

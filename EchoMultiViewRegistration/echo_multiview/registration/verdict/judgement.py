@@ -14,7 +14,7 @@ from .rule import FURTHEST_DEGREES, FURTHEST_MM, RULE, Doubt, best_other
 # These only choose the words.
 _NOTICEABLE_MM = 0.05
 _AMPLE_OVERLAP, _AMPLE_PATCHES = 0.4, 40
-_WHOLE_IMAGE_STRETCH = 0.4  # of the squared misfit
+_WHOLE_IMAGE_STRETCH = 0.25  # of the squared misfit
 _ALIKE = 0.4  # a correlation
 _CLEAR_LEAD = 0.6  # a rival's fit
 _BENDING_MM = 1.5
