@@ -22,6 +22,7 @@ from ..core.progress import Progress, ProgressCallback
 from ..core.settings import Settings
 from ..numerics.devices import run_on_device
 from ..numerics.splines import displacements_of
+from ..numerics.workers import side_by_side
 from ..preparation.carrier import Tone, frame_groups, table_bytes
 from ..preparation.scanned import writing_note
 from ..preparation.source import Source
@@ -134,10 +135,10 @@ class Fusion:
         self.left_out = choice.left_out
         self.dtype: np.dtype[Any] = np.dtype(np.float32) if fixed.frames.dtype.kind == "b" else fixed.frames.dtype
 
-        sources = []
-        for number, clip in enumerate(choice.clips):
-            progress.part(0, 0.1).item(number, len(choice.clips), f"Preparing {clip.name}")
-            sources.append(replace(known[clip], device=device) if known else Source.of(clip, device))
+        def source_of(clip: Clip) -> Source:
+            return replace(known[clip], device=device) if known else Source.of(clip, device)
+
+        sources = side_by_side(source_of, choice.clips, progress.part(0, 0.1, "Preparing the views"))
         if not sources[0].sector.any():
             raise InputError(f"'{fixed.name}' is blank: it shows nothing to fuse the other views onto.")
         widest = max((source.statistics for source in sources), key=lambda statistics: statistics.size)
@@ -156,7 +157,7 @@ class Fusion:
         mappings = frames.mappings
         pairs = self._summaries(mappings, Mixes.over(frames.usable, self._thinned[0], mappings[0]))
         if bend:
-            mappings = self._bent(mappings, pairs, progress.part(0.1, 0.3))
+            mappings = self._bent(mappings, pairs, progress.part(0.1, 0.3, "Bending the views"))
         self.mappings = self._with_motion(mappings, progress.part(0.3, 0.35, "Following the motion"))
 
         progress.part(0.35, 0.45, "Weighing the views")()
@@ -182,24 +183,22 @@ class Fusion:
 
     def _summaries(self, mappings: list[ViewMapping], mixes: Mixes) -> list[tuple[Summary, Summary]]:
         """For each view: the fixed view's summary and its own, of the states that both show."""
-        whole_beat = summarise(self._thinned[0], mappings[0], mixes)
-        pairs = [(whole_beat, whole_beat)]
-        for source, mapping in zip(self._thinned[1:], mappings[1:], strict=True):
-            shown = stand_ins(mapping, mixes)
-            fixed = whole_beat if shown.frames == mixes.frames else summarise(self._thinned[0], mappings[0], shown)
-            pairs.append((fixed, summarise(source, mapping, shown)))
-        return pairs
+        fixed = self._thinned[0], mappings[0]
+        shown = [mixes, *(stand_ins(mapping, mixes) for mapping in mappings[1:])]
+        own = side_by_side(lambda view: summarise(*view), zip(self._thinned, mappings, shown, strict=True))
+        of_fixed = [own[0] if each.frames == mixes.frames else summarise(*fixed, each) for each in shown]
+        return [*zip(of_fixed, own, strict=True)]
 
     def _bent(
         self, mappings: list[ViewMapping], pairs: list[tuple[Summary, Summary]], progress: Progress
     ) -> list[ViewMapping]:
-        bent = mappings[:1]
-        for number, mapping in enumerate(mappings[1:], 1):
-            step = progress.item(number - 1, len(mappings) - 1, f"Bending {self.view_names[number]}")
+        def bent(number: int) -> ViewMapping:
+            mapping = mappings[number]
             both_move = not any(self._thinned[view].statistics.is_still for view in (0, number))
-            bend = fit_bend(*pairs[number], mapping.moving_to_fixed, both_move, self._scale, step)
-            bent.append(replace(mapping, bend=bend))
-        return bent
+            bend = fit_bend(*pairs[number], mapping.moving_to_fixed, both_move, self._scale, Progress())
+            return replace(mapping, bend=bend)
+
+        return [mappings[0], *side_by_side(bent, range(1, len(mappings)), progress)]
 
     def _with_motion(self, mappings: list[ViewMapping], progress: Progress) -> tuple[ViewMapping, ...]:
         return tuple(
@@ -236,13 +235,16 @@ class Fusion:
         return frames
 
     def _groups(self, output_bytes: int) -> list[slice]:
+        return frame_groups(self.frame_count, output_bytes + self._table_bytes())
+
+    def _table_bytes(self) -> float:
+        """For each frame."""
         is_on_voxels = self.grid.shares_lattice(self._views[0].source.grid)
         tabled = self._views[1:] if is_on_voxels else self._views
-        tables = sum(table_bytes(view.source, view.mapping, self.dtype.itemsize == 1) for view in tabled)
-        return frame_groups(self.frame_count, output_bytes + tables)
+        return sum(table_bytes(view.source, view.mapping, self.dtype.itemsize == 1) for view in tabled)
 
     def _paint(self, frames: NDArray[Any], group: slice) -> None:
         fusing = self._progress.part(0.45, 1, "Fusing")
         progress = fusing.part(group.start / self.frame_count, group.stop / self.frame_count)
         painter = Painter(self._views, self._weights, self._lattice, self.grid, self._mode, group)
-        self.field_of_view_gain = painter.paint(frames, progress)
+        self.field_of_view_gain = painter.paint(frames, len(frames) * self._table_bytes(), progress)

@@ -16,7 +16,8 @@ from ..core.progress import Progress
 from ..numerics.filters import blur_inside
 from ..numerics.resampling import Box, Stretcher, in_box, store, tiles, whole
 from ..numerics.tensors import to_tensor, zeros
-from ..preparation.carrier import Carrier, Patch, Tone
+from ..numerics.workers import side_by_side
+from ..preparation.carrier import Carrier, Patch, Tone, bands
 from ..preparation.source import Source
 from .weights import Weights
 
@@ -61,28 +62,32 @@ class Painter:
         self._fades = bool((presence < 1).any())
         self._presence = to_tensor(presence if self._fades else presence[:, :1], self._fixed.device)
 
-    def paint(self, frames: NDArray[Any], progress: Progress) -> float:
+    def paint(self, frames: NDArray[Any], table_size: float, progress: Progress) -> float:
         """Into frames that hold padding. Returns the volume that they show, over the fixed view's."""
-        carriers: list[Carrier] = []
-        for view in self._views:
-            progress.part(0, 0.3).item(len(carriers), len(self._views))
-            carriers.append(
-                Carrier(view.source, view.mapping, self._grid, self._group, view.tone, frames.itemsize == 1)
-            )
+
+        def carrier_of(view: PlacedView) -> Carrier:
+            return Carrier(view.source, view.mapping, self._grid, self._group, view.tone, frames.itemsize == 1)
+
+        def paint_tile(tile: Box) -> tuple[int, int]:
+            patches = [carrier.patch(tile) for carrier in carriers]
+            seen_by_fixed = int(patches[0].scale.count_nonzero()) if patches[0] else 0
+            return seen_by_fixed, self._paint_patches(frames, patches, stretch, excess) if any(patches) else 0
+
+        carriers = side_by_side(carrier_of, self._views, progress.part(0, 0.05))
         excess = self._low_band_excess() if self._mode == "wavelet" else None
         stretch = Stretcher(self._lattice, self._grid, self._fixed.device)
-        boxes = tiles(self._grid, self._fixed.device)
-        seen_by_fixed = seen_by_any = 0
-        for number, tile in enumerate(boxes):
-            progress.part(0.3, 1)(number / len(boxes))
-            patches = [carrier.patch(tile) for carrier in carriers]
-            if patches[0]:
-                seen_by_fixed += int(patches[0].scale.count_nonzero())
-            if any(patches):
-                seen_by_any += self._paint_tile(frames, patches, stretch, excess)
-        return seen_by_any / max(1, seen_by_fixed)
+        all_bands = bands(carriers, tiles(self._grid, self._fixed.device), table_size)
+        counts = []
+        for number, band in enumerate(all_bands):
+            step = progress.part(0.05, 1).item(number, len(all_bands))
+            for count, carrier in enumerate(carriers):
+                step.part(0, 0.25)(count / len(carriers))
+                carrier.load(slice(band[0][0].start, band[-1][0].stop), is_last=band is all_bands[-1])
+            counts += side_by_side(paint_tile, band, step.part(0.25, 1))
+        seen_by_fixed, seen_by_any = np.sum(counts, 0).tolist()
+        return float(seen_by_any / max(1, seen_by_fixed))
 
-    def _paint_tile(
+    def _paint_patches(
         self, frames: NDArray[Any], patches: list[Patch | None], stretch: Stretcher, excess: Tensor | None
     ) -> int:
         """Returns the number of voxels that some view sees."""
@@ -126,9 +131,10 @@ class Painter:
         lattice, device = self._lattice, self._fixed.device
         patches = []
         for view in self._views:
-            patch = Carrier(
-                view.source.thinned(lattice.spacing.min() / 2), view.mapping, lattice, self._group, view.tone
-            ).patch(whole(lattice))
+            thinned = view.source.thinned(lattice.spacing.min() / 2)
+            carrier = Carrier(thinned, view.mapping, lattice, self._group, view.tone)
+            carrier.load(whole(lattice)[0])
+            patch = carrier.patch(whole(lattice))
             if patch:
                 seen = patch.scale.sign()
                 low_band = blur_inside(patch.values.movedim(-1, 0), seen[..., 0], _APPROXIMATION_SIGMA)

@@ -11,9 +11,12 @@ from torch import Tensor
 
 from ..core.grid import Floats, Grid, affine, transform_points
 from ..core.mapping import ViewMapping
-from ..numerics.resampling import bounding_box, box_around, box_grid, in_box
+from ..numerics.array_algebra import eigh
+from ..numerics.devices import batch_size
+from ..numerics.resampling import bounding_box, box_around, box_grid, even_parts, in_box
 from ..numerics.sampler import Sampler, all_points, homogeneous
 from ..numerics.tensors import to_tensor, zeros
+from ..numerics.workers import side_by_side
 from ..preparation.carrier import Tone, places_in
 from ..preparation.paired_frames import PairedFrames
 from ..preparation.source import Source
@@ -68,7 +71,7 @@ class Mixes:
         frames = candidates[np.arange(count) * len(candidates) // count].tolist()
         pairing = own_mapping.frame_pairing[frames]
         centred = pairing - pairing.mean(0)
-        _, vectors = np.linalg.eigh(centred @ fixed.statistics.gram @ centred.T)
+        _, vectors = eigh(centred @ fixed.statistics.gram @ centred.T)
         components = vectors[:, ::-1].T[: min(_MOTION_COMPONENTS, count - 1)]
         components = components - components.mean(1, keepdims=True)  # those of a frozen clip are arbitrary
         return cls(frames, np.concatenate([np.full((1, count), 1 / count), components / np.sqrt(count)]))
@@ -84,14 +87,17 @@ def summarise(source: Source, mapping: ViewMapping, mixes: Mixes) -> Summary:
     frames = PairedFrames(source, mapping.of_frames(mixes.frames), mixes=mixes.weights)
     box = bounding_box(frames.sector, margin=1) or (slice(0, 1),) * 3
     sector = to_tensor(frames.sector[box].view(np.uint8), source.device)
-    return Summary(frames.read(box).mul_(sector), sector, box_grid(source.grid, box))
+    channels = sector.new_empty(frames.count, *sector.shape)
+    for slab in even_parts(len(sector), batch_size(source.device, len(mixes.frames) * sector[0].numel())):
+        along_k = slice(box[0].start + slab.start, box[0].start + slab.stop)
+        torch.mul(frames.read((along_k, *box[1:])), sector[slab], out=channels[:, slab])
+    return Summary(channels, sector, box_grid(source.grid, box))
 
 
 def sketch(pairs: list[tuple[Summary, Summary]], mappings: list[ViewMapping], lattice: Grid) -> Sketches:
     """``pairs`` hold the fixed view's summary and each view's own, of the same states."""
-    sampled = torch.stack(
-        [_on_lattice(own, mapping, lattice) for (_, own), mapping in zip(pairs, mappings, strict=True)]
-    )
+    views = zip((own for _, own in pairs), mappings, strict=True)
+    sampled = torch.stack(side_by_side(lambda view: _on_lattice(*view, lattice), views))
     whole_beat = pairs[0][0]
     unrecorded = {
         view: (sampled[0] - _on_lattice(fixed, mappings[0], lattice))[:-1]

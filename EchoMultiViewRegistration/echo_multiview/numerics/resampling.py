@@ -16,7 +16,9 @@ from torch.nn import functional
 from ..core.grid import Floats, Grid, transform_points
 from .devices import batch_size
 from .filters import separable
-from .tensors import to_array, to_tensor, transposed, zeros
+from .sampler import corner_weights
+from .tensors import to_array, to_tensor, zeros
+from .workers import side_by_side
 
 Box = tuple[slice, ...]
 """Part of a volume, as slices along k, j and i."""
@@ -158,23 +160,32 @@ class SectorTable:
     sector in each slab of slices, and for clips of bytes only half precision, so that whole clips fit in it.
     """
 
-    def __init__(self, sector: NDArray[np.bool_], read: Callable[[Box], Tensor], channels: int, like: Tensor) -> None:
-        """``read`` gives a new tensor ``[c, k, j, i]`` for a box; ``like`` has the table's type and device."""
+    def __init__(
+        self, sector: NDArray[np.bool_], needed: NDArray[np.bool_], read: Callable[[Box], Tensor], like: Tensor
+    ) -> None:
+        """For the ``needed`` part of the sector. ``read`` gives a new tensor ``[c, k, j, i]`` for a box.
+
+        ``like`` (C,) has the table's type and device.
+        """
+        channels = len(like)
         depth, height, _ = sector.shape
-        boxes = _slabs_around(sector, batch_size(like.device, sector[0].size * channels // _CACHES_TO_A_SLAB))
-        shapes = [sector[box].shape for box in boxes]
-        self._table = _empty_table(sum(int(np.prod(shape)) for shape in shapes) or 1, channels + 1, like)
+        boxes = _slabs_around(needed, batch_size(like.device, sector[0].size * channels // _CACHES_TO_A_SLAB))
+        firsts = np.cumsum([0, *(sector[box].size for box in boxes)]).tolist()  # each box's first row, and the end
+        self._table = _empty_table(firsts[-1] or 1, channels + 1, like)
         line_starts = np.zeros((depth, height), np.int32)  # the row that voxel [k, j, 0] has, or would have
-        first = 0
-        for box, (slices, lines, width) in zip(boxes, shapes, strict=True):
-            rows = self._table[first : first + slices * lines * width]
+
+        def fill(number: int) -> None:
+            box, first = boxes[number], firsts[number]
+            slices, lines, width = sector[box].shape
+            rows = self._table[first : firsts[number + 1]]
             inside = to_tensor(sector[box].view(np.uint8), like.device)
             columns = read(box).mul_(inside).to(like.dtype).flatten(1)
             for part in even_parts(len(rows), batch_size(like.device, _TRANSPOSES_TO_A_CACHE * channels)):
                 rows[part, :-1] = columns[:, part].T
             rows[:, -1] = inside.flatten()
             line_starts[box[:2]] = first - box[2].start + width * np.arange(slices * lines).reshape(slices, lines)
-            first += len(rows)
+
+        side_by_side(fill, range(len(boxes)))
         padded = np.pad(line_starts, (0, 1), "edge")
         corners = [padded[k : k + depth, j : j + height] + i for k, j, i in itertools.product((0, 1), repeat=3)]
         self._corner_rows = torch.from_dlpack(np.stack(corners, -1).reshape(-1, 8)).to(like.device)
@@ -183,17 +194,15 @@ class SectorTable:
     def at(self, places: Tensor) -> tuple[Tensor, Tensor]:
         """For places (3, P): sums (P, C), and the share (P,) of the sector in them, by which they must be divided.
 
-        Both are meaningless where the nearest voxel is not in the sector.
+        Both are meaningless where the nearest voxel is not in the needed part.
         """
         places = _clamped(places, self._shape)
         lower = places.int()
-        fractions = places.sub_(lower)
-        along_i, along_j, along_k = torch.stack([1 - fractions, fractions], 1)
-        weights = (along_k[:, None, None] * (along_j[:, None] * along_i)).flatten(0, 2).to(self._table.dtype)
+        weights = corner_weights(places.sub_(lower), self._table.dtype)
         i, j, k = lower
         rows = self._corner_rows.index_select(0, j.add(k, alpha=self._shape[1])).add_(i[:, None])
         rows.clamp_(0, len(self._table) - 1)
-        sums = functional.embedding_bag(rows, self._table, per_sample_weights=transposed(weights), mode="sum").float()
+        sums = functional.embedding_bag(rows, self._table, per_sample_weights=weights, mode="sum").float()
         return sums[:, :-1], sums[:, -1]
 
 

@@ -97,10 +97,10 @@ def _interleaved(channels: Tensor | list[Tensor], border: int) -> Tensor:
     return table
 
 
-def corner_weights(fractions: Tensor) -> Tensor:
+def corner_weights(fractions: Tensor, dtype: torch.dtype = torch.float) -> Tensor:
     """(P, 8), for places that lie those fractions (3, P) of the way through their cells; i changes fastest."""
     along_i, along_j, along_k = torch.stack([1 - fractions, fractions], 1)
-    return transposed((along_k[:, None, None] * (along_j[:, None] * along_i)).flatten(0, 2))
+    return transposed((along_k[:, None, None] * (along_j[:, None] * along_i)).flatten(0, 2).to(dtype))
 
 
 def homogeneous(points: Tensor) -> Tensor:

@@ -102,10 +102,8 @@ class SplineSolver:
         self._spread = _as_tensors([_spread_matrix(length, coarseness) for length in lattice.size], device)  # S
         at_cells = _as_tensors(basis_matrices(lattice, self._cells.grid), device)
         self._step_basis = _product(at_cells, self._spread)  # B S
-        self._bending = [_as_tensors(term, device) for term in _bending_terms(lattice, bending_weight)]  # R
-        self._step_bending = [  # S'R S
-            _product(_transpose(self._spread), _product(term, self._spread)) for term in self._bending
-        ]
+        self._bending = _as_tensors(_bending_terms(lattice, bending_weight), device)  # R
+        self._step_bending = _product(_transpose(self._spread), _product(self._bending, self._spread))  # S'R S
 
     def newton_step(self, coefficients: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
         """S d, for g (3, P) and H (3, 3, P)."""
@@ -117,7 +115,7 @@ class SplineSolver:
         cell_hessian = self._cells.sums(hessian.flatten(0, 1)).unflatten(0, (3, 3))
         to_controls = _transpose(self._step_basis)
         misfit_diagonal = separable(cell_hessian.diagonal().movedim(-1, 0), [each.square() for each in to_controls])
-        bending_diagonal = sum(k.diag()[:, None, None] * j.diag()[:, None] * i.diag() for i, j, k in self._step_bending)
+        bending_diagonal = torch.einsum("tii,tjj,tkk->kji", *self._step_bending)
         damping = _DAMPING * misfit_diagonal.mean() + 1e-20
 
         def times_matrix(step: Tensor) -> Tensor:
@@ -129,8 +127,8 @@ class SplineSolver:
         return separable(step, self._spread)
 
 
-def _bending_terms(lattice: Grid, weight: float) -> list[list[Floats]]:
-    """R, as a sum of Kronecker products.
+def _bending_terms(lattice: Grid, weight: float) -> list[Floats]:
+    """R, as a sum of Kronecker products: for i, j and k, the factors (terms, n, n).
 
     The energy is ``weight`` times the mean, over the lattice, of |d2u/dx2|^2 + |u|^2 / _FADING^4. Derivatives are
     differences D of the control points inside the rim, so each one adds the product of D'D along the three axes.
@@ -145,7 +143,7 @@ def _bending_terms(lattice: Grid, weight: float) -> list[list[Floats]]:
         differences = [np.diff(rows, order, axis=0) for rows, order in zip(inside_rim, orders, strict=True)]
         scale_each = np.cbrt(2 * weight * share / control_count)
         terms.append([scale_each * difference.T @ difference for difference in differences])
-    return terms
+    return [np.stack(factors) for factors in zip(*terms, strict=True)]
 
 
 def _spread_matrix(length: int, coarseness: int) -> Floats:
@@ -164,16 +162,16 @@ def _conjugate_gradients(times_matrix: Callable[[Tensor], Tensor], right_side: T
     """Preconditioned by the diagonal, for a set number of steps so that a GPU never waits for the host."""
     solution = torch.zeros_like(right_side)
     direction = torch.zeros_like(right_side)
-    residual = right_side
+    residual = right_side.clone()
     previous_norm = right_side.new_ones(())
     for _ in range(_SOLVER_STEPS):
         preconditioned = residual / diagonal
         norm = (residual * preconditioned).sum()
-        direction = preconditioned + norm / previous_norm * direction
+        direction = preconditioned.addcmul_(direction, norm / previous_norm)
         product = times_matrix(direction)
         length = norm / (direction * product).sum().clamp_min(_TINY)
-        solution = solution + length * direction
-        residual = residual - length * product
+        solution.addcmul_(direction, length)
+        residual.addcmul_(product, length, value=-1)
         previous_norm = norm.clamp_min(_TINY)
     return solution
 
@@ -190,8 +188,14 @@ def _product(left: Kronecker, right: Kronecker) -> Kronecker:
     return [first @ second for first, second in zip(left, right, strict=True)]
 
 
-def _apply_sum(terms: list[Kronecker], values: Tensor) -> Tensor:
-    return torch.stack([separable(values, term) for term in terms]).sum(0)
+def _apply_sum(terms: Kronecker, values: Tensor) -> Tensor:
+    """To ``[axis, k, j, i]``, all terms in three products. Each takes the last axis, and puts its outcome first."""
+    along_i, along_j, along_k = terms
+    count, (axes, depth, height, width) = len(along_i), values.shape
+    products = along_i.flatten(0, 1) @ values.reshape(-1, width).T  # [term, i, axis, k, j]
+    products = along_j @ products.view(count, -1, height).mT  # [term, j, i, axis, k]
+    products = along_k @ products.view(count, -1, depth).mT  # [term, k, j, i, axis]
+    return products.sum(0).view(depth, height, width, axes).movedim(-1, 0)
 
 
 def without_folds(coefficients: Tensor, lattice: Grid) -> Tensor:

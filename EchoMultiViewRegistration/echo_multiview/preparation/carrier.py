@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,14 +22,17 @@ from ..numerics.resampling import (
     cut,
     even_parts,
     nearest_voxels,
+    whole,
 )
 from ..numerics.sampler import all_points
 from ..numerics.splines import displacements_of
 from ..numerics.tensors import to_array, to_tensor
 from .paired_frames import PairedFrames
+from .sector import Voxels
 from .source import Source
 
 _BYTES_AT_ONCE = 800e6  # frames share the cost of a look-up, but each takes memory
+_BYTES_IN_A_BAND = 450e6
 _TABLE_OVER_SECTOR = 1.2
 _BLOCK = 6  # voxels
 _NODES_TO_A_SPAN = 5  # of a bend, which is taken as straight between them
@@ -84,34 +89,64 @@ class Carrier:
         self._sector = torch.from_dlpack(self._frames.sector.view(np.uint8)).to(source.device)
         in_source = _in_indices(grid, mapping, source.grid)
         bend_reach = (mapping.bend.reach if mapping.bend else 0.0) / grid.spacing
-        self._blocks, self._block_reach = _sector_blocks(self._sector, in_source, bend_reach)
+        self._has_sector, self._blocks, self._block_reach = _sector_blocks(self._sector, in_source, bend_reach)
         self._width = grid.shape[2]
         self._offset = tuple(in_source.origin.round().astype(int).tolist())
-        self._table = None
-        if mapping.bend is not None or not _is_on_voxels(in_source):
-            like = torch.empty(0, dtype=_precision(source, for_bytes), device=source.device)
-            self._table = SectorTable(self._frames.sector, self._read, self._frames.count, like)
-            self._frames.release()
+        self._precision = _precision(source, for_bytes)
+        self._table: SectorTable | None = None
+        self._is_copy = mapping.bend is None and _is_on_voxels(in_source)
+        if not self._is_copy:
             nodes = coarser(grid, _node_spacing(mapping, grid))
             self._node_places = places_in(source.grid, mapping, nodes, source.device).view(3, *nodes.shape)
             self._stretch = Stretcher(nodes, grid, source.device)
+
+    @property
+    def table_slices(self) -> Floats:
+        """For each block of the source that its tables will hold, the slice of the grid in which it lands."""
+        return self._blocks[2, : 0 if self._is_copy else None]
+
+    def load(self, slices: slice, is_last: bool = True) -> None:
+        """Make ready for tiles in those slices of the grid, in place of any before."""
+        self._table = None
+        if self._is_copy:
+            return
+        sector = self._frames.sector
+        is_needed = np.zeros_like(self._has_sector)
+        is_needed[self._has_sector] = self._are_near(slices, axis=2)
+        needed = sector
+        if not np.array_equal(is_needed, self._has_sector):
+            for axis in (2, 1, 0):
+                is_needed = is_needed.repeat(_BLOCK, axis)
+            needed = sector & is_needed[whole(self._source.grid)]
+        like = torch.empty(self._frames.count, dtype=self._precision, device=self._source.device)
+        self._table = SectorTable(sector, needed, self._read, like)
+        if is_last:
+            self._frames.release()
 
     def patch(self, tile: Box) -> Patch | None:
         """Of whole lines. A voxel is seen if its nearest in the source lies in the sector."""
         box = self._near_sector(tile)
         if box is None:
             return None
-        return self._copied(box) if self._table is None else self._interpolated(box, self._table)
+        if self._is_copy:
+            return self._copied(box)
+        assert self._table is not None, "load comes first"
+        return self._interpolated(box, self._table)
+
+    def _are_near(self, side: slice, axis: int) -> Voxels:
+        """Which blocks may reach into that stretch of the grid's i (0), j or k."""
+        centres, reach = self._blocks[axis], self._block_reach[axis]
+        return (centres > side.start - reach) & (centres < side.stop + reach)
 
     def _near_sector(self, tile: Box) -> Box | None:
         along_k, along_j, _ = tile
-        i, j, k = self._blocks
-        reach_i, reach_j, reach_k = self._block_reach
-        is_near = (k > along_k.start - reach_k) & (k < along_k.stop + reach_k)
-        is_near &= (j > along_j.start - reach_j) & (j < along_j.stop + reach_j)
-        if not is_near.any():
+        i, reach = (
+            self._blocks[0, self._are_near(along_k, axis=2) & self._are_near(along_j, axis=1)],
+            self._block_reach[0],
+        )
+        if not len(i):
             return None
-        start, stop = max(0, int(i[is_near].min() - reach_i)), min(self._width, int(i[is_near].max() + reach_i) + 1)
+        start, stop = max(0, int(i.min() - reach)), min(self._width, int(i.max() + reach) + 1)
         return (along_k, along_j, slice(start, stop)) if start < stop else None
 
     def _copied(self, box: Box) -> Patch | None:
@@ -144,16 +179,17 @@ def _narrowed(box: Box, part: slice) -> Box:
     return along_k, along_j, slice(along_i.start + part.start, along_i.start + part.stop)
 
 
-def _sector_blocks(sector: Tensor, in_source: Grid, bend_reach: Floats) -> tuple[Floats, Floats]:
-    """In the target's indices: the centres (3, n) of blocks that hold the sector, and how far (3,) each may reach."""
+def _sector_blocks(sector: Tensor, in_source: Grid, bend_reach: Floats) -> tuple[Voxels, Floats, Floats]:
+    """Which blocks hold the sector; and in the target's indices, their centres (3, n) and how far (3,) they reach."""
     spare = [-length % _BLOCK for length in sector.shape[::-1]]
     filled = functional.pad(sector, (0, spare[0], 0, spare[1], 0, spare[2]))
     for axis in range(3):
         filled = filled.unflatten(axis, (-1, _BLOCK)).amax(axis + 1)
     to_target = np.linalg.inv(in_source.index_to_world)
-    centres = to_array(filled.nonzero())[:, ::-1] * _BLOCK + (_BLOCK - 1) / 2
+    has_sector = to_array(filled) > 0
+    centres = np.argwhere(has_sector)[:, ::-1] * _BLOCK + (_BLOCK - 1) / 2
     reach = abs(to_target[:3, :3]).sum(1) * _BLOCK / 2 + bend_reach + 1
-    return np.ascontiguousarray(transform_points(to_target, centres).T), reach
+    return has_sector, np.ascontiguousarray(transform_points(to_target, centres).T), reach
 
 
 def _node_spacing(mapping: ViewMapping, grid: Grid) -> float:
@@ -188,6 +224,17 @@ def _precision(source: Source, for_bytes: bool) -> torch.dtype:
 def frame_groups(frame_count: int, bytes_each: float) -> list[slice]:
     """The frames, in groups that are carried together."""
     return even_parts(frame_count, int(_BYTES_AT_ONCE / max(1, bytes_each)) or 1)
+
+
+def bands(carriers: list[Carrier], boxes: list[Box], table_size: float) -> list[list[Box]]:
+    """The tiles, in bands of slices whose tables are about alike, and take less memory than the whole's."""
+    count = math.ceil(table_size / _BYTES_IN_A_BAND)
+    landings = np.concatenate([carrier.table_slices for carrier in carriers])
+    if count < 2 or not len(landings):
+        return [boxes]
+    borders = np.quantile(landings, np.arange(1, count) / count)
+    by_band = itertools.groupby(boxes, lambda box: np.searchsorted(borders, (box[0].start + box[0].stop) / 2))
+    return [[*band] for _, band in by_band]
 
 
 def table_bytes(source: Source, mapping: ViewMapping, for_bytes: bool = False) -> float:

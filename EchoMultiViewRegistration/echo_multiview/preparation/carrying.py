@@ -83,6 +83,7 @@ def _linear_frames(source: Source, mapping: ViewMapping, grid: Grid) -> Iterator
     for group in frame_groups(len(mapping.frame_pairing), bytes_each):
         carrier = Carrier(source, mapping, grid, group)
         frames = np.full((group.stop - group.start, *grid.shape), padding, dtype)
+        carrier.load(whole(grid)[0])
         for tile in tiles(grid, CPU):
             if patch := carrier.patch(tile):
                 store(patch.values.masked_fill_(patch.scale == 0, padding), in_box(frames, patch.box))
@@ -148,6 +149,8 @@ def _nearest_frames(clip: Clip | Source, mapping: ViewMapping, grid: Grid) -> It
 
 def _mean_shape(drawings: list[NDArray[np.bool_]], weights: list[float]) -> NDArray[np.bool_]:
     """The shape between them that has their mean volume: what all share, then the deepest of the rest."""
+    if len(drawings) == 1:
+        return drawings[0]
     votes = np.average(drawings, axis=0, weights=weights)
     shape = np.logical_and.reduce(drawings)
     disputed = np.flatnonzero((votes > 0) & ~shape)

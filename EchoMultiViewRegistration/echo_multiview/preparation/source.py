@@ -44,8 +44,9 @@ class Source:
         skip = np.maximum(np.round(voxel / self.grid.spacing), 1).astype(int)
         kept = tuple(slice(None, None, step) for step in skip[::-1])
         sector = np.ascontiguousarray(self.sector[kept])
-        frames = np.ascontiguousarray(in_box(self.frames, kept))
-        return replace(self, frames=frames, grid=self.grid.part(0, skip, sector.shape), sector=sector)
+        return replace(
+            self, frames=in_box(self.frames, kept), grid=self.grid.part(0, skip, sector.shape), sector=sector
+        )
 
     def tensor(self, voxels: NDArray[Any]) -> Tensor:
         """Voxels of this clip as finite floats. It may share their memory, so never write to it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..core.deformation import Deformation
 from ..core.poses import FixedToMoving
 from ..core.progress import Progress
 from ..core.settings import Settings
+from ..numerics.workers import side_by_side
 from ..preparation.working_images import mask_image, sharp_sampler
 from .pairing.paired_views import PairedViews
 from .spline_fit import Term, fit_spline
@@ -27,14 +29,15 @@ def fit_deformations(
     """
     motion = _motion_terms(pair, progress.part(0, 0))
     each_frame = settings.nonrigid == "each-frame" and bool(motion)
-    frames = range(pair.fixed.frame_count) if each_frame else [pair.pairing.end_diastole]
-    deformations = {}
-    for count, frame in enumerate(frames):
-        step = progress.item(count, len(frames))
-        brightness_weight = _BRIGHTNESS_WEIGHT if motion else 1.0
-        terms = [*_frame_terms(pair, frame, brightness_weight, step.part(0, 0)), *motion]
-        deformations[frame] = fit_spline(terms, pose, settings, step).moved(pair.fixed.to_world)
-    return deformations
+    brightness_weight = _BRIGHTNESS_WEIGHT if motion else 1.0
+
+    def fit(frame: int, progress: Progress) -> Deformation:
+        terms = [*_frame_terms(pair, frame, brightness_weight, progress.part(0, 0)), *motion]
+        return fit_spline(terms, pose, settings, progress).moved(pair.fixed.to_world)
+
+    if each_frame:
+        return dict(enumerate(side_by_side(partial(fit, progress=Progress()), range(pair.fixed.frame_count), progress)))
+    return {pair.pairing.end_diastole: fit(pair.pairing.end_diastole, progress)}
 
 
 def _frame_terms(pair: PairedViews, frame: int, weight: float, progress: Progress) -> Iterator[Term]:

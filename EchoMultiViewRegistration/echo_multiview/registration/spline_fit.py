@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from operator import methodcaller
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from ..numerics.filters import blur
 from ..numerics.sampler import Sampler, voxel_points
 from ..numerics.splines import Cells, SplineSolver, bent_points, lattice_over, without_folds
 from ..numerics.tensors import to_array, to_tensor, transposed
+from ..numerics.workers import side_by_side
 from ..preparation.working_images import WorkingImage
 from .correlation import CORRELATION_FLOOR
 
@@ -98,13 +100,13 @@ def fit_spline(
             continue
         points = voxel_points(grid, voxels)
         background_cells = Cells(grid, voxels, _BACKGROUND_SIGMA / 2)
-        misfits = [_Misfit(term, term.samplers(resolution), points, background_cells) for term in terms]
+        misfits = side_by_side(partial(_Misfit, resolution=resolution, points=points, cells=background_cells), terms)
         solver = SplineSolver(lattice, grid, voxels, resolution.coarseness, settings.bending_weight * _BENDING_SCALE)
         longest_step = float(grid.spacing.mean())  # the images are not linear over more than a voxel
         for count in range(resolution.steps):
             progress.item(number, len(resolutions))(count / resolution.steps)
             bent = bent_points(coefficients, lattice, grid, voxels)
-            gradients, hessians = zip(*(misfit.derivatives(to_moving, bent) for misfit in misfits), strict=True)
+            gradients, hessians = zip(*side_by_side(methodcaller("derivatives", to_moving, bent), misfits), strict=True)
             step = solver.newton_step(coefficients, reduce(torch.add, gradients), reduce(torch.add, hessians))
             coefficients = coefficients + step.clamp(-longest_step, longest_step)
     if not may_fold:
@@ -122,10 +124,10 @@ class _Misfit:
         gradient = weight J'(m - NCC f),     Hessian = weight NCC J'J.
     """
 
-    def __init__(self, term: Term, samplers: list[Sampler], points: Tensor, cells: Cells) -> None:
+    def __init__(self, term: Term, resolution: Resolution, points: Tensor, cells: Cells) -> None:
         self._term = term
         self._cells = cells
-        fixed, self._moving = samplers
+        fixed, self._moving = term.samplers(resolution)
         values, slopes = fixed.with_slopes(points)  # (P, C) and (3, P, C)
         self._fixed, length = self._standardised(values)
         self._jacobian = slopes.permute(2, 0, 1).contiguous() / length

@@ -32,7 +32,7 @@ _LONGEST_STRIDE = 64
 _SMALLEST_OVERLAP = 0.1  # of the fixed sector
 _MOST_TICKETS = 4096  # of a voxel, in the draw of points
 _GOLDEN_RATIO = 0.6180339887498949
-_NARROWEST_SAMPLE = 8  # values; a look-up costs about that much, however few channels it has
+_NARROWEST_SAMPLE = 20  # values; its weights and rows take that much room, however few channels it has
 
 
 class Metric(Objective):

@@ -18,7 +18,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.linalg import eigh
 from torch import Tensor
 
 from ...core.grid import Floats, affine
@@ -62,7 +61,9 @@ class Parts:
         motions = rigid_motions(self.arms)[..., is_free]
         *_, left_over = self._fit(motions)
         own, shared = (_normal_matrix(motions, each) for each in (self.stiffness, self.shared_stiffness))
-        shares, directions = eigh(shared, own)  # scaled so that inv(A) = directions directions'
+        whitening = np.linalg.inv(np.linalg.cholesky(own))
+        shares, whitened = np.linalg.eigh(whitening @ shared @ whitening.T)
+        directions = whitening.T @ whitened  # so that inv(A) = directions directions'
         spreads = np.eye(6)[:, is_free] @ directions / shares.clip(_LEAST_SHARED, 1)
         return spreads @ spreads.T * left_over / self._freedom(motions)
 
