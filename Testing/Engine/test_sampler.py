@@ -3,12 +3,15 @@ import pytest
 import torch
 from scipy import ndimage
 
+from echo_multiview import Clip
 from echo_multiview.core.grid import Grid, transform_points
 from echo_multiview.core.poses import adjoint, degrees_between, from_euler, from_twists, spread_rotations
 from echo_multiview.numerics.filters import block_sums, blur, smooth
 from echo_multiview.numerics.sampler import Sampler, all_points, homogeneous, voxel_points
 from echo_multiview.numerics.tensors import CPU, to_array, to_tensor
+from echo_multiview.preparation.coarse_frames import reduce_clip
 from echo_multiview.preparation.sector import enclosed
+from echo_multiview.preparation.statistics import inspect_clip
 from echo_multiview.simulation.reposing import random_pose
 
 
@@ -61,6 +64,26 @@ def test_filters_match_scipy():
     np.testing.assert_allclose(block_sums(volume, (3, 1, 2)), sums, atol=1e-5)
     for side in (5, 6):  # the second would overflow 16 bits
         assert block_sums(np.full((side,) * 3, 255, np.uint8), (side,) * 3).item() == 255 * side**3
+
+
+@pytest.mark.parametrize("spacing", [(0.8, 0.57, 1.0), (1.3, 2.0, 0.66), (4.0, 0.9, 0.45)])
+def test_coarse_voxels_and_the_sector_lie_where_the_clips_own_do(spacing):
+    random = np.random.default_rng(0)
+    shape = tuple((61 / np.array(spacing)[::-1]).astype(int))
+    grid = Grid.from_geometry(shape, spacing, 7.0, random_pose(random)[:3, :3])
+    slope = np.array([0.3, -0.5, 0.7, 200])
+    points = to_array(all_points(grid, CPU))
+    ball = np.linalg.norm(points[:3].T - grid.centre, axis=1) < 28
+    statistics = inspect_clip(Clip((slope @ points * ball).reshape(1, *shape), grid))
+    frames, field_of_view = reduce_clip(statistics, 1.0, CPU)
+    inside = to_array(frames.inside).ravel()
+    values = to_array(frames.values).ravel()
+    expected = slope @ to_array(all_points(frames.grid, CPU))
+    samples = np.prod([2 if side > 3 else side for side in np.round(4 / grid.spacing)])
+    contrast = statistics.brightest - statistics.darkest
+    np.testing.assert_allclose(values[inside] * contrast / samples, expected[inside], atol=0.01)
+    seen = to_array(all_points(field_of_view.grid, CPU)[:3, field_of_view.voxels.flatten()])
+    np.testing.assert_allclose(seen.mean(1), grid.centre, atol=0.2)
 
 
 def test_dark_blood_is_inside_the_sector_and_padding_is_not(study):

@@ -96,17 +96,21 @@ def smooth(volume: Tensor, sigma: ArrayLike) -> Tensor:
     return volume
 
 
-def block_sums(volumes: NDArray[Any], block: ArrayLike) -> NDArray[Any]:
-    """Sum blocks of ``(i, j, k)`` voxels, dropping what is left over at the far ends. Bytes stay whole numbers."""
-    wide_type = np.int16 if volumes.itemsize == 1 and np.asarray(block).prod() <= _MOST_BYTES_IN_A_SUM else np.float32
-    for axis, count in zip((-3, -2, -1), np.flip(block).tolist(), strict=True):
-        if count > 1:
-            along = volumes.swapaxes(0, axis)
-            first, second, *others = (along[start : len(along) // count * count : count] for start in range(count))
-            total = np.add(first, second, dtype=wide_type)
-            for other in others:
-                total += other
-            volumes = total.swapaxes(0, axis)
+def block_sums(volumes: NDArray[Any], block: ArrayLike, taken: ArrayLike | None = None) -> NDArray[Any]:
+    """Sum blocks of ``(i, j, k)`` voxels, dropping what is left over at the far ends. Bytes stay whole numbers.
+
+    Along each axis, only as many as are ``taken`` count; they are spread evenly.
+    """
+    sides, counts = np.asarray(block), np.asarray(block if taken is None else taken)
+    wide_type = np.int16 if volumes.itemsize == 1 and counts.prod() <= _MOST_BYTES_IN_A_SUM else np.float32
+    for axis, side, count in zip((-3, -2, -1), sides.tolist()[::-1], counts.tolist()[::-1], strict=True):
+        along = volumes.swapaxes(0, axis)
+        total, *others = (along[n * side // count : len(along) // side * side : side] for n in range(count))
+        if others:
+            total = np.add(total, others.pop(), dtype=wide_type)
+        for other in others:
+            total += other
+        volumes = total.swapaxes(0, axis)
     return volumes
 
 

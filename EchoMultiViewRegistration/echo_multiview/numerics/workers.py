@@ -20,6 +20,7 @@ from ..core.progress import Progress
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Other = TypeVar("Other")
 
 _MOST_THREADS = 8  # more would only queue for Python's lock
 
@@ -81,6 +82,13 @@ def side_by_side(
         return [future.result() for future in futures]
     finally:
         wait([future for future in futures if not future.cancel()])
+
+
+def both(first: Callable[[], Outcome], second: Callable[[], Other]) -> tuple[Outcome, Other]:
+    """Two different pieces of work, side by side. The first runs on the calling thread."""
+    pieces: list[Callable[[], Any]] = [first, second]
+    first_outcome, second_outcome = side_by_side(lambda piece: piece(), pieces)
+    return first_outcome, second_outcome
 
 
 def _done_here(work: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:

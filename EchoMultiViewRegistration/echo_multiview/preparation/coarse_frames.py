@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..core.grid import Floats, Grid, Matrix
 from ..numerics.filters import block_sums
+from ..numerics.resampling import in_box, whole
 from ..numerics.tensors import to_mask, to_tensor
 from ..numerics.workers import side_by_side
 from .bright_blood import with_dark_blood
@@ -20,7 +21,8 @@ from .sector import Voxels, enclosed
 from .statistics import ClipStatistics
 
 _VOXEL = 4.0  # mm for an adult heart
-_SAMPLES_ACROSS_A_VOXEL, _MOST_SAMPLES_ACROSS_A_VOXEL = 2, 3  # speckle is hardly finer than that
+_SAMPLES_ACROSS_A_VOXEL = 2  # speckle is hardly finer than that
+_WIDEST_WHOLLY_READ = 3  # voxels
 _BYTES_IN_A_SLAB = 3_000_000
 
 Counts = NDArray[np.int64]
@@ -42,44 +44,48 @@ class CoarseFrames:
 
 
 def reduce_clip(statistics: ClipStatistics, scale: float, device: torch.device) -> tuple[CoarseFrames, FieldOfView]:
-    """In the header's frame. Along each axis every ``skip``-th voxel is read, and ``block`` of those are summed."""
+    """In the header's frame. Each voxel is a ``block`` of the clip's, with a few ``taken`` along each axis."""
     grid = statistics.clip.grid
-    voxels_across = np.clip(np.round(_VOXEL * scale / grid.spacing), 1, grid.size).astype(int)
-    skip = np.maximum(voxels_across // _SAMPLES_ACROSS_A_VOXEL, 1)
-    block = np.minimum(voxels_across // skip, _MOST_SAMPLES_ACROSS_A_VOXEL)
+    block = np.clip(np.round(_VOXEL * scale / grid.spacing), 1, grid.size).astype(np.int64)
+    taken = np.where(block > _WIDEST_WHOLLY_READ, _SAMPLES_ACROSS_A_VOXEL, block)
+    counts_read = -(-grid.size * taken // block)
+    read = [np.arange(counts_read[axis]) * block[axis] // taken[axis] for axis in range(3)]
+    first_centre = np.array([indices[:count].mean() for indices, count in zip(read, taken, strict=True)])
 
-    sums, has_echo = _sum_blocks(statistics, skip, block)
-    values = to_tensor(sums, device)
-    in_sector = enclosed(has_echo)
-    sector = to_mask(in_sector, device)
-    inside = to_mask(block_sums(in_sector.view(np.uint8), block) == block.prod(), device)
-    coarse_grid = grid.part(skip * (block - 1) / 2, skip * block, tuple(inside.shape))
+    sums, has_echo = _sum_blocks(statistics, block, taken, read)
+    coarse_grid = grid.part(first_centre, block, sums.shape[1:])
+    sector_grid = coarse_grid.part((1 - taken) / taken / 2, 1 / taken, has_echo.shape)
+    sector = enclosed(has_echo)
+    is_inside = block_sums(sector.view(np.uint8), taken) == taken.prod()
+    values, inside = to_tensor(sums, device), to_mask(is_inside[whole(coarse_grid)], device)
     if statistics.has_bright_blood and inside.any():
         values = with_dark_blood(values, inside, coarse_grid.spacing / scale, statistics.kind)
-    return CoarseFrames(values, inside, coarse_grid), FieldOfView(sector, grid.part(0, skip, tuple(sector.shape)))
+    return CoarseFrames(values, inside, coarse_grid), FieldOfView(to_mask(sector, device), sector_grid)
 
 
-def _sum_blocks(statistics: ClipStatistics, skip: Counts, block: Counts) -> tuple[Floats, Voxels]:
+def _sum_blocks(statistics: ClipStatistics, block: Counts, taken: Counts, read: list[Counts]) -> tuple[Floats, Voxels]:
     """The sums, less the padding and over the clip's contrast; and which of the voxels read differ from the padding.
 
     Memory delivers whole lines, and they are quickest to add whole and in their own type. So i is thinned last.
     """
-    skip_i, skip_j, skip_k = skip.tolist()
-    block_i, block_j, block_k = block.tolist()
-    lines = statistics.clip.frames[:, ::skip_k, ::skip_j]
-    lines = lines.view(np.uint8) if lines.dtype == bool else lines
-    frames = slice(None) if statistics.usable.all() else stand_ins(statistics.usable)
-    has_echo = np.empty(lines[0, ..., ::skip_i].shape, bool)
-    sums = np.empty((len(lines), *(has_echo.shape // block[::-1])), np.float32)
-    slab_depth = block_k * max(1, _BYTES_IN_A_SLAB // lines[:, :block_k].nbytes)
+    read_i, read_j, read_k = read
+    frames = statistics.clip.frames
+    _, depth, height, width = frames.shape
+    lines = np.ascontiguousarray(frames).reshape(-1, width).view(np.uint8 if frames.dtype == bool else frames.dtype)
+    first_slices = depth * stand_ins(statistics.usable)[:, None, None]
+    has_echo = np.empty((len(read_k), len(read_j), len(read_i)), bool)
+    sums = np.empty((len(frames), *(statistics.clip.grid.size // block)[::-1]), np.float32)
+    blocks_deep = max(1, _BYTES_IN_A_SLAB // (frames[:, 0, 0].nbytes * len(read_j) * taken[2]))
+    contrast = np.float32(statistics.brightest - statistics.darkest)
 
     def reduce_slab(first: int) -> None:
-        slab = statistics.finite(np.ascontiguousarray(lines[frames, first : first + slab_depth]))
-        has_echo[first : first + slab_depth] = statistics.differs_from_padding(slab)[..., ::skip_i]
-        part = sums[:, first // block_k : (first + slab_depth) // block_k]
-        totals = block_sums(block_sums(slab, (1, block_j, block_k))[..., ::skip_i], (block_i, 1, 1))
-        echoes = totals - np.float32(statistics.padding * block.prod()) if statistics.padding else totals
-        np.divide(echoes, np.float32(statistics.brightest - statistics.darkest), out=part)
+        slices = slice(first * taken[2], (first + blocks_deep) * taken[2])
+        slab = statistics.finite(lines.take((first_slices + read_k[slices, None]) * height + read_j, 0))
+        has_echo[slices] = statistics.differs_from_padding(slab).take(read_i, -1)
+        totals = block_sums(slab, (block[0], *taken[1:]), taken)
+        echoes = totals - np.float32(statistics.padding * taken.prod()) if statistics.padding else totals
+        part = sums[:, first : first + blocks_deep]
+        np.divide(in_box(echoes, tuple(map(slice, part.shape[1:]))), contrast, out=part)
 
-    side_by_side(reduce_slab, range(0, len(has_echo), slab_depth))
+    side_by_side(reduce_slab, range(0, -(-len(read_k) // taken[2]), blocks_deep))
     return sums, has_echo

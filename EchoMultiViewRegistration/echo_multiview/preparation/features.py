@@ -64,12 +64,15 @@ class Features:
         detail[0] *= gain[0]
         detail[1:] *= gain[1]
         self._detail = detail
-        mean_weight = _SOFT_MEAN_WEIGHT_FINE if soft else _MEAN_WEIGHT_FINE
-        self.fine = FeatureLevel(_weighted(detail, mean_weight), erode(inside).float(), grid)
 
     @classmethod
     def of_mixes(cls, frames: CoarseFrames, weights: Floats, soft: bool) -> Features:
         return cls(frames.mix(weights), frames.inside, frames.grid, soft)
+
+    @made_once
+    def fine(self) -> FeatureLevel:
+        mean_weight = _SOFT_MEAN_WEIGHT_FINE if self._is_soft else _MEAN_WEIGHT_FINE
+        return FeatureLevel(_weighted(self._detail, mean_weight), erode(self._inside).float(), self._grid)
 
     @made_once
     def coarse(self) -> FeatureLevel:

@@ -13,9 +13,9 @@ from ...core.grid import Floats
 from ...core.poses import FixedToMoving, degrees_between, shift_between
 from ...core.progress import Progress
 from ...core.timing import beats_between
-from ...numerics.workers import made_once, side_by_side
+from ...numerics.workers import both, made_once
 from ...preparation.beats import likely_offsets, rhythm_signature
-from ..correlation import Correlation, Fit
+from ..correlation import Correlation, FeaturePair, Fit
 from ..gauss_newton import CONVERGED, Descent, descend
 from ..pair import TimedPair
 from ..pairing.paired_views import PairedViews
@@ -177,8 +177,15 @@ def _search(
     """
     progress()
     features = pair.features
-    fixed, moving = side_by_side(lambda each: each.coarse, (features.fixed, features.moving))
-    poses = FourierSearch(fixed, moving, features.offset, effort).candidates()
+    kept, _ = both(lambda: _coarse_search(features, effort, hint, progress), lambda: features.fine)
+    correlation = _for_finalists(pair, effort)
+    descent = descend(correlation.fit, kept, _FINALIST_STEPS)
+    progress(0.8)
+    return _Finalists(descent.poses, descent.fits[-1].rank), correlation
+
+
+def _coarse_search(features: FeaturePair, effort: Effort, hint: FixedToMoving | None, progress: Progress) -> Floats:
+    poses = FourierSearch(features.fixed.coarse, features.moving.coarse, features.offset, effort).candidates()
     if hint is not None:
         poses = np.concatenate([poses, hint[None]])
     progress(0.4)
@@ -186,12 +193,8 @@ def _search(
     kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
     descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
     kept = _shortlist(descent, _FEWEST_FINALISTS + effort.candidates // _FINALIST_ONE_IN, _FINALISTS_MIRRORED)
-    if hint is not None:  # the coarse steps lead away from a thin overlap
-        kept = np.concatenate([kept, hint[None]])
-    correlation = _for_finalists(pair, effort)
-    descent = descend(correlation.fit, kept, _FINALIST_STEPS)
-    progress(0.8)
-    return _Finalists(descent.poses, descent.fits[-1].rank), correlation
+    # The coarse steps lead away from a thin overlap.
+    return kept if hint is None else np.concatenate([kept, hint[None]])
 
 
 def _for_finalists(pair: TimedPair, effort: Effort) -> Correlation:

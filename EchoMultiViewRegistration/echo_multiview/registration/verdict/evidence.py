@@ -11,6 +11,7 @@ from ...core.evidence import Evidence
 from ...core.kinds import MR
 from ...core.poses import FixedToMoving
 from ...numerics.tensors import to_array, to_tensor
+from ...numerics.workers import both
 from ..correlation import FeaturePair, phase_shift
 from ..pairing.paired_views import PairedViews
 from .parts import FEWEST_POINTS, Parts, free_the_parts, split, standard_errors
@@ -36,11 +37,10 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
         pairing_agreement=pair.pairing.agreement,
     )
-    parts = shared.parts()
+    parts, stretch = both(shared.parts, lambda: find_stretch(pair.features.fine, pose))
     if parts is None:
         return evidence
     millimetres, degrees = standard_errors(parts.pose_covariance())
-    stretch = find_stretch(pair.features.fine, pose)
     stretch_error, stretch_share = parts.stretch_fit(stretch.strain)
     return replace(
         evidence,
