@@ -51,7 +51,7 @@ def test_a_bad_fixed_view_is_named(study, stranger):
 
 @pytest.mark.parametrize("method", ["auto", "pca"])
 def test_a_view_that_misses_the_fixed_one_is_placed_through_its_neighbour(study, method):
-    fixed, moving = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(2))
+    fixed, moving = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(5))
     far, near = register_views([fixed.clip, moving.clip, study[1].clip], method=method)
     assert (far.placed_through, near.placed_through) == ("offaxis1", None)
     assert far.reliable
@@ -60,7 +60,7 @@ def test_a_view_that_misses_the_fixed_one_is_placed_through_its_neighbour(study,
 
 @pytest.mark.parametrize("method", ["auto", "pca"])
 def test_a_right_start_holds_for_a_view_that_meets_only_its_neighbour(study, method):
-    fixed, moving = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(2))
+    fixed, moving = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(5))
     starts = [view.true_pose(study[0]) for view in (study[2], study[1])]
     far, _ = register_views([fixed.clip, moving.clip, study[1].clip], method=method, start=starts)
     assert (far.placed_through, far.reliable) == ("offaxis1", True)

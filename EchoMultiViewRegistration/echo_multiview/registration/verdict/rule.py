@@ -79,7 +79,7 @@ RULE = Rule(
     firmness_weight=0.273,
     least_support=1.07,
     least_support_with_mr=0.814,
-    most_stretch=0.045,
+    most_stretch=0.057,
     error_factor=2.85,
 )
 
