@@ -153,10 +153,11 @@ def test_a_hazy_fixed_view_does_not_wash_out_the_grey_scale():
 
 
 @pytest.mark.shared
-def test_a_real_clip_that_was_cut_bent_and_moved_is_put_together_again():
-    clip = real_clip(REAL_CLIPS[0])
-    first, second, _ = cut_bent_and_reposed(clip, seed=1)
-    fused = on_fixed_grid(fuse([first, second], [register(first, second)]), first)
+@pytest.mark.parametrize(("name", "seed"), [(REAL_CLIPS[0], 1), (REAL_CLIPS[2], 0)])
+def test_a_real_clip_that_was_cut_bent_and_moved_is_put_together_again(name, seed):
+    clip = real_clip(name)
+    first, second, _ = cut_bent_and_reposed(clip, seed)
+    fused = on_fixed_grid(fuse([first, second], [register(first, second)], include_doubtful=True), first)
     has_echo = clip.frames.max(0) > 5
     seen = fused.any(0) & has_echo
     assert seen.sum() > 0.9 * has_echo.sum()

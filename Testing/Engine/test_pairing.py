@@ -5,12 +5,18 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import clinic_cases
 from clinic_cases import pairing_error, retimed_copy, same_way_weights
 from echo_multiview import Timing, fuse, register, register_views
+from echo_multiview.core.grid import affine
 from echo_multiview.core.rhythm import Beat, Rhythm, blend_between_frames
+from echo_multiview.fusion.choice import choose_views
 from echo_multiview.preparation.strokes import find_rhythm
+from echo_multiview.preparation.view import prepare_views
+from echo_multiview.registration.pair import TimedPair
+from echo_multiview.registration.pairing.pairing import pair_frames
 from echo_multiview.simulation import simulate_recording, simulate_study
 from hard_cases import retimed, sector_of, with_frames
 from shared_data import REAL_CLIPS, error, real_clip
@@ -94,6 +100,31 @@ def test_breathing_is_measured_by_frame_and_dice_is_taken_without_it():
     assert register(clean.clip, breathing.clip, fixed_mask=clean.mask, moving_mask=drawn).dice.after > 0.92
 
 
+def test_a_breath_that_both_clips_share_is_not_taken_for_the_beat(study):
+    def breathing(view):
+        count = len(view.clip.frames)
+        numbers = np.arange(3 * count) % count
+        shifts = np.outer(np.cos(np.linspace(0, 5, len(numbers))), (5, 0, 6)) @ view.to_heart[:3, :3]
+        voxels = view.clip.grid.in_voxels(shifts)[:, ::-1]
+        frames = np.stack(
+            [ndimage.shift(*each, order=1) for each in zip(view.clip.frames[numbers], voxels, strict=True)]
+        )
+        return replace(with_frames(view, frames * sector_of(view)), contraction=view.contraction[numbers])
+
+    fixed, moving = map(breathing, study[:2])
+    result = register(fixed.clip, moving.clip)
+    assert np.corrcoef(result.fixed_rhythm.contraction, fixed.contraction)[0, 1] > 0.95
+    assert pairing_error(result.frame_pairing, fixed, moving) < 0.1
+
+
+def test_no_drift_is_found_at_a_wrong_pose():
+    clean, ectopic = recording("clean"), recording("ectopic")
+    turn = affine(np.roll(np.eye(3), 1, 0))
+    pairing = pair_frames(TimedPair.of(*prepare_views([ectopic.clip, clean.clip])), turn).pairing
+    assert not pairing.fixed.drift.any()
+    assert not pairing.moving.drift.any()
+
+
 def test_a_probe_that_slides_during_one_beat(study):
     frames = study[1].clip.frames
     slid = np.stack([np.roll(frame, round(5 * (n / len(frames) - 0.5)), 2) for n, frame in enumerate(frames)])
@@ -118,6 +149,19 @@ def test_a_state_that_is_never_shown_has_an_empty_row_and_a_note(study):
     assert not result.frame_pairing[fixed.contraction.argmax()].any()
     assert result.frame_pairing[0].any()
     assert "'offaxis1' never shows the heart as 'apical' does in frames" in result.notes[0]
+
+
+@pytest.mark.parametrize("frames", [slice(-5, 2), slice(-8, 0), slice(2, 8)])
+def test_part_of_a_beat_spans_what_it_recorded_and_is_fused_into_no_other_state(study, frames):
+    fixed, moving = study[:2]
+    kept = np.arange(frames.start, frames.stop)
+    clips, recorded = [fixed.clip, with_frames(moving, moving.clip.frames[kept]).clip], moving.contraction[kept]
+    result = register(*clips)
+    np.testing.assert_allclose(result.moving_rhythm.contraction, recorded, atol=0.12)
+    pairing = choose_views(clips, [result], include_doubtful=False).mappings[1].frame_pairing
+    shown = pairing.any(1)
+    assert shown.sum() >= 5
+    np.testing.assert_allclose(pairing[shown] @ recorded, fixed.contraction[shown], atol=0.1)
 
 
 @pytest.mark.parametrize(("frame", "damage"), [(-1, "black"), (0, "black"), (4, "noise"), (6, "half")])

@@ -21,6 +21,7 @@ from ..core.settings import FUSION_MODES
 from ..core.timing import Timing
 
 _VOXEL_SIZES = (0.05, 10.0)  # mm
+_BARELY_BEYOND = 0.06  # in contraction, past the fullest or the emptiest state that a view recorded
 
 
 def check_fusion_options(mode: str, bend: bool, beat_frames: int | None, voxel_size: float | None) -> None:
@@ -64,6 +65,7 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
             if not (placed.reliable or include_doubtful):
                 left_out.append(clip.name)
                 continue
+        mapping = _at_recorded_moments(mapping)
         if not mapping.frame_pairing.any():
             left_out.append(clip.name)
             notes.append(f"'{clip.name}' is left out: none of its frames shows a state that '{fixed.name}' does.")
@@ -76,7 +78,7 @@ def choose_views(views: Sequence[Clip], results: Sequence[Placed], include_doubt
     own = ViewMapping(
         MovingToFixed(np.eye(4)), np.eye(len(fixed.frames)), drift, drift, fixed_rhythm=rhythm, moving_rhythm=rhythm
     )
-    return Choice(clips, [own, *map(_between_frames, mappings)], rhythm, tuple(left_out), tuple(notes))
+    return Choice(clips, [own, *mappings], rhythm, tuple(left_out), tuple(notes))
 
 
 def _best_witness(mappings: list[ViewMapping]) -> ViewMapping | None:
@@ -95,11 +97,14 @@ def _other_kind_note(result: Result) -> str:
     )
 
 
-def _between_frames(mapping: ViewMapping) -> ViewMapping:
-    """Registration pairs the nearest frames. Fusion wants the very moment, where the rhythms tell it."""
+def _at_recorded_moments(mapping: ViewMapping) -> ViewMapping:
+    """Registration pairs the nearest frames. Fusion wants the very moment, and none if the view stops short of it."""
     pairing = mapping.frame_pairing
     if mapping.fixed_rhythm and mapping.moving_rhythm:
         pairing = blend_between_frames(pairing, mapping.fixed_rhythm, mapping.moving_rhythm)
+        wanted, recorded = mapping.fixed_rhythm.contraction, mapping.moving_rhythm.contraction
+        beyond = abs(wanted - wanted.clip(np.nanmin(recorded), np.nanmax(recorded)))
+        pairing[beyond > _BARELY_BEYOND] = 0
     return replace(mapping, frame_pairing=pairing, bend=None, motion={})
 
 

@@ -12,12 +12,14 @@ from ...numerics.array_algebra import inner_products
 from ...preparation.strokes import find_rhythm
 from ...preparation.view import View
 from ..pair import TimedPair
-from .contraction import change_with, levelled, on_one_scale, shared_curves
+from .common_scale import Pictures, on_one_scale
+from .contraction import change_with, levelled, shared_curves
 from .drift import beats_in, shifts_between, smooth_drifts
 from .partners import Partners
 from .samples import FrameSampler, motion_of
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _ROUNDS_TO_AGREE = 6, 3
+_LEAST_AGREEMENT = 0.16  # for a drift to be believed
 _SMALLEST_DRIFT = 1.0  # mm, root mean square; views of a steady heart seem to drift by less
 _SETTLED = 0.25  # mm
 
@@ -35,13 +37,21 @@ class Comparison:
 def compare_beating(pair: TimedPair, samplers: tuple[FrameSampler, FrameSampler]) -> Comparison:
     """Pair, measure the drift between the pairs, take it out and pair again, until it settles."""
     drifts: tuple[Floats, Floats] = np.zeros((pair.fixed.frame_count, 3)), np.zeros((pair.moving.frame_count, 3))
-    for _ in range(_MOST_ROUNDS):
+    rounds: list[Comparison] = []
+    while len(rounds) < _MOST_ROUNDS:
         comparison, found = _compare_at(pair, samplers, drifts)
+        rounds.append(comparison)
         fixed, moving = (drift * (_size(drift) > _SMALLEST_DRIFT) for drift in found)
-        if max(_size(fixed - drifts[0]), _size(moving - drifts[1])) < _SETTLED:
+        has_settled = max(_size(fixed - drifts[0]), _size(moving - drifts[1])) < _SETTLED
+        if has_settled or (len(rounds) >= _ROUNDS_TO_AGREE and not _agrees(comparison)):
             break
         drifts = fixed, moving
-    return comparison
+    # At a wrong pose the drift runs away, and would make that pose look good.
+    return rounds[-1] if _agrees(rounds[-1]) else rounds[0]
+
+
+def _agrees(comparison: Comparison) -> bool:
+    return (comparison.agreement or 0.0) >= _LEAST_AGREEMENT
 
 
 def rhythm_of(view: View, curve: Floats, drift: Floats) -> Rhythm:
@@ -56,10 +66,10 @@ def _compare_at(
     moving_motion, moving_gain = motion_of(samplers[1].at(drifts[1]))
     curves = shared_curves(pair, fixed_motion, moving_motion)
     fixed_curve, moving_curve = (levelled(c) if drift.any() else c for c, drift in zip(curves, drifts, strict=True))
-    curves = on_one_scale(
-        (fixed_curve, moving_curve),
-        lambda: (samplers[0].detail_at(drifts[0]), samplers[1].detail_at(drifts[1])),
-    )
+    fixed_slopes = samplers[0].slopes(drifts[0]) * fixed_gain
+    moving_slopes = samplers[1].slopes(drifts[1]) * moving_gain
+    pictures = Pictures(fixed_motion, fixed_slopes), Pictures(moving_motion, moving_slopes)
+    curves = on_one_scale((fixed_curve, moving_curve), pictures, samplers[0].places)
     fixed = rhythm_of(pair.fixed, curves[0], drifts[0])
     moving = rhythm_of(pair.moving, curves[1], drifts[1])
 
@@ -74,8 +84,7 @@ def _compare_at(
     pairs = partners.best_pairs()
     ours, theirs = fixed_motion[pairs[0]], moving_motion[pairs[1]]
     agreement = float(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-20))
-    fixed_slopes = (samplers[0].slopes(drifts[0]) * fixed_gain)[pairs[0]]
-    moving_slopes = (samplers[1].slopes(drifts[1]) * moving_gain)[pairs[1]]
+    fixed_slopes, moving_slopes = fixed_slopes[pairs[0]], moving_slopes[pairs[1]]
     fixed_is_steadier = beats_in(fixed) <= beats_in(moving)
     slopes = (fixed_slopes, moving_slopes) if fixed_is_steadier else (moving_slopes, fixed_slopes)
     contracting = change_with(curves[0], fixed_motion) + change_with(curves[1], moving_motion)

@@ -37,6 +37,11 @@ class FrameSampler:
     def point_count(self) -> int:
         return self._points.shape[1]
 
+    @property
+    def places(self) -> Floats:
+        """(3, points), in the view's local frame."""
+        return to_array(self._points[:3])
+
     def at(self, shifts: Floats) -> Floats:
         """(frames, points)."""
         return to_array(self._sampler.at(self._stacked_points(shifts))).reshape(len(shifts), -1)
