@@ -18,6 +18,7 @@ from ..core.volumes import TracedPhase, Volumes, name_phases
 from ..numerics.filters import blur, blur_inside
 from ..numerics.resampling import Box, bounding_box, box_grid
 from ..numerics.tensors import to_array, to_tensor
+from ..numerics.workers import side_by_side, worker_threads
 from ..preparation.carrying import carry_mask
 from ..preparation.sector import Voxels, grown
 from ..preparation.source import Source
@@ -94,18 +95,24 @@ def merge_tracings(
     box = _box_around(tracings, fused.grid)
     grid = box_grid(fused.grid, box)
     voxels = np.zeros((len(chosen), *fused.grid.shape), bool)
-    phases = []
-    partial = set()
-    for number, (frame, drawings) in enumerate(chosen.items()):
-        progress.item(number, len(chosen), "Merging the ventricle")
-        names = tuple(tracings[view].name for view in drawings)
-        carried = [tracings[view].on(grid, frame, drawing) for view, drawing in drawings.items()]
+    frames = [*chosen]
+
+    def merge(number: int) -> tuple[TracedPhase, set[str]]:
+        """Fills that item of ``voxels``. Returns its phase, and the views whose tracings are partial in it."""
+        frame = frames[number]
+        names = tuple(tracings[view].name for view in chosen[frame])
+        carried = [tracings[view].on(grid, frame, drawing) for view, drawing in chosen[frame].items()]
         drawn, seen = (np.stack(each) for each in zip(*carried, strict=True))
         merged, is_partial = _vote(drawn, seen, grid)
-        partial |= {name for name, flag in zip(names, is_partial, strict=True) if flag}
-        millilitres = np.count_nonzero(merged) * grid.voxel_volume / 1000
-        phases.append(TracedPhase(frame, float(millilitres), _touches_edge(merged, seen.max(0), grid), names))
         voxels[number][box] = merged
+        millilitres = float(np.count_nonzero(merged) * grid.voxel_volume / 1000)
+        phase = TracedPhase(frame, millilitres, _touches_edge(merged, seen.max(0), grid), names)
+        return phase, {name for name, flag in zip(names, is_partial, strict=True) if flag}
+
+    with worker_threads():
+        outcomes = side_by_side(merge, range(len(frames)), progress.part(0, 1, "Merging the ventricle"))
+    phases = [phase for phase, _ in outcomes]
+    partial = {name for _, names in outcomes for name in names}
     notes = [note for each in tracings for note in homeless_note(each.mask.name, each.mapping, each.mask.frame_numbers)]
     notes += [
         f"The tracing of '{name}' leaves out a part that others have, which was kept." for name in sorted(partial)

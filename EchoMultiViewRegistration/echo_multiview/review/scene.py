@@ -15,6 +15,7 @@ from ..core.mapping import ViewMapping
 from ..core.planes import Plane, cardiac_planes, probe_planes
 from ..core.result import Result
 from ..core.timing import nearest_frame
+from ..numerics.workers import side_by_side, worker_threads
 from .cutting import Cut, Screen, Shown, Tiles
 
 _DRIFT_STEP = 0.5  # mm; frames whose drift differs by less share a cut
@@ -67,16 +68,18 @@ class Scene:
     ) -> None:
         fixed = clips[0]
         assert fixed is not None
-        self.fixed = Shown(fixed)
+        given = [clip for clip in clips if clip]
+        with worker_threads():
+            looks = dict(zip(given, side_by_side(Shown, given), strict=True))
+        self.sources = {clip: look.source for clip, look in looks.items()}
+        self.fixed = looks[fixed]
         self.results = results
         self.moving = [
-            MovingView(Shown(clip), result, result.mapping(fixed.frame_positions, clip.frame_positions))
+            MovingView(looks[clip], result, result.mapping(fixed.frame_positions, clip.frame_positions))
             if clip
             else None
             for clip, result in zip(clips[1:], results, strict=True)
         ]
-        shown_views = [self.fixed, *(view.shown if view else None for view in self.moving)]
-        self.sources = {clip: shown.source for clip, shown in zip(clips, shown_views, strict=True) if clip and shown}
         placed: list[tuple[Shown, Mask | None, Matrix]] = [(self.fixed, masks[0], np.eye(4))]
         for view, mask, is_trusted in zip(self.moving, masks[1:], trusted, strict=True):
             if view and is_trusted:
