@@ -6,16 +6,20 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ..core.grid import Floats
+from .devices import batch_size
 from .tensors import to_tensor
+from .workers import side_by_side
 
 _WIDE_REACH, _NARROW_REACH = 4, 2  # standard deviations, at which a kernel is cut
 _WIDE_SIGMA = 2.5  # voxels; such a blur is quicker by way of a coarser lattice
 _NODE_GAP, _NODE_MARGIN = 0.8, 1.2  # of that lattice, in standard deviations
 _MATRICES_KEPT = 64
+_CACHES_TO_A_BLUR = 2
 _MOST_BYTES_IN_A_SUM = 128  # for 16 bits
 
 
@@ -24,6 +28,10 @@ def blur(volumes: Tensor, sigma: ArrayLike, step: int = 1) -> Tensor:
 
     On small volumes three dense matrix products beat a convolution, whatever the width.
     """
+    at_once = batch_size(volumes.device, volumes.shape[-3:].numel() // _CACHES_TO_A_BLUR)
+    if volumes.shape[:-3].numel() > at_once:
+        blurred = side_by_side(lambda some: blur(some, sigma, step), volumes.flatten(0, -4).split(at_once))
+        return torch.cat(blurred).unflatten(0, volumes.shape[:-3])
     widths = np.broadcast_to(sigma, 3).tolist()
     stages = _in_two_halves if step == 1 and min(widths) > _WIDE_SIGMA else _at_once
     for matrices in zip(*map(stages, volumes.shape[:-4:-1], widths), strict=True):

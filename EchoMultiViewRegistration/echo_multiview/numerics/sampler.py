@@ -12,6 +12,7 @@ from .devices import batch_size
 from .tensors import to_tensor, transposed, zeros
 from .workers import side_by_side
 
+VALUES_IN_A_SAMPLE = 20  # its weights and rows take that much room, however few channels it has
 _SHORT_OF_THE_END = 0.001  # voxels, so that a cell's far corners exist
 _CORNERS = np.array([(i, j, k) for k in (0, 1) for j in (0, 1) for i in (0, 1)])
 

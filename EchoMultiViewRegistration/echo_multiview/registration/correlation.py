@@ -23,8 +23,10 @@ from torch import Tensor
 
 from ..core.grid import Floats
 from ..core.poses import FixedToMoving, Twists, adjoint
+from ..numerics.devices import batch_size
+from ..numerics.sampler import VALUES_IN_A_SAMPLE
 from ..numerics.tensors import to_array, to_tensor
-from ..numerics.workers import made_once
+from ..numerics.workers import made_once, side_by_side
 from ..preparation.beats import HARMONICS
 from ..preparation.features import FeatureLevel, Features
 from .gauss_newton import solve_normal_equations
@@ -98,11 +100,9 @@ class Correlation:
         self._whole_energy = float(self._products[:, 0].sum()) + 1e-12
 
     def fit(self, poses: FixedToMoving) -> Fit:
-        moved, weight = self._sample(poses)
-        weighted = (moved * weight[..., None]).flatten(1)  # (B, P C)
-        of_moving = (weighted * moved.flatten(1)).sum(1, keepdim=True)
-        # One array, so that a GPU is waited for once.
-        sums = to_array(torch.cat([of_moving, weighted @ self._terms, weight @ self._products], 1)).astype(np.float64)
+        size = batch_size(self.points.device, self.points.shape[1] * VALUES_IN_A_SAMPLE)
+        batches = (poses[first : first + size] for first in range(0, len(poses), size))
+        sums = np.concatenate(side_by_side(self._sums, batches), dtype=np.float64)
         moving_energy = sums[:, 0] + 1e-9  # sum w |m|^2
         with_moving = sums[:, 1 : 1 + _TERMS]  # sum w [f, J]'m
         with_fixed = sums[:, 1 + _TERMS :].reshape(-1, _TERMS, _TERMS)  # sum w [f, J]'[f, J]
@@ -146,6 +146,13 @@ class Correlation:
         products = cross[cosine, cosine] + cross[sine, sine] + 1j * (cross[cosine, sine] - cross[sine, cosine])
         agreement = (np.exp(2j * np.pi * np.outer(_LAGS, harmonics)) @ products).real
         return float(_LAGS[agreement.argmax()])
+
+    def _sums(self, poses: FixedToMoving) -> Floats:
+        """In one array, so that a GPU is waited for once."""
+        moved, weight = self._sample(poses)
+        weighted = (moved * weight[..., None]).flatten(1)  # (B, P C)
+        of_moving = (weighted * moved.flatten(1)).sum(1, keepdim=True)
+        return to_array(torch.cat([of_moving, weighted @ self._terms, weight @ self._products], 1))
 
     def _sample(self, poses: FixedToMoving) -> tuple[Tensor, Tensor]:
         """m (B, P, C) and w (B, P), which is zero outside the moving view's sector."""

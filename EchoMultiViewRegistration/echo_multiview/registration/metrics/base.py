@@ -17,7 +17,7 @@ from ...core.progress import Progress
 from ...core.settings import Settings
 from ...numerics.devices import batch_size
 from ...numerics.resampling import even_parts
-from ...numerics.sampler import voxel_points
+from ...numerics.sampler import VALUES_IN_A_SAMPLE, voxel_points
 from ...numerics.tensors import to_array, to_tensor, transposed
 from ...numerics.workers import made_once, side_by_side
 from ...preparation.working_images import WorkingImage
@@ -32,7 +32,6 @@ _LONGEST_STRIDE = 64
 _SMALLEST_OVERLAP = 0.1  # of the fixed sector
 _MOST_TICKETS = 4096  # of a voxel, in the draw of points
 _GOLDEN_RATIO = 0.6180339887498949
-_NARROWEST_SAMPLE = 20  # values; its weights and rows take that much room, however few channels it has
 
 
 class Metric(Objective):
@@ -149,7 +148,7 @@ class Points:
         values = self.values[::stride].contiguous()
         weights = self.weights[::stride] * stride
         device = points.device
-        width = max(_NARROWEST_SAMPLE, values.shape[1])
+        width = max(VALUES_IN_A_SAMPLE, values.shape[1])
 
         def sums_over(batch: Tensor, part: slice) -> tuple[Tensor, Tensor]:
             moved = self._moving(batch, points[:, part])
