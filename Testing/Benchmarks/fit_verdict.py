@@ -13,7 +13,7 @@ from echo_multiview.registration.verdict.rule import RULE, Doubt, support_terms,
 _RIDGE = 0.002
 _TAIL = 12  # the best-supported wrong cases
 _MARGIN = 3.0  # in mean excesses of that tail
-_UNDER_A_WRONG_SPACING = 0.9  # of the least stretch that one shows
+_UNDER_A_WRONG_SPACING = 0.97  # of the least stretch that one shows
 _ERROR_QUANTILE = 0.97
 
 

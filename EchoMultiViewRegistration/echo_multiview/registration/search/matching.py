@@ -62,7 +62,7 @@ class Match:
 
 @dataclass(frozen=True)
 class _Finalists:
-    """The best few poses of an attempt, some of them mirror images."""
+    """The best few poses of an attempt, in the coarse search's order, with some mirror images at the end."""
 
     poses: FixedToMoving
     ranks: Floats
@@ -73,9 +73,10 @@ class _Finalists:
 
     @property
     def contenders(self) -> FixedToMoving:
-        """The best, and any too close to it to be told apart on so few points."""
+        """The best; any too close to it to be told apart on so few points; and the coarse search's favourite."""
         is_close = ~_are_mirrored(self.poses) & (self.ranks >= self.best_rank - _CONTENDING * abs(self.best_rank))
-        return self.poses[is_close][np.argsort(-self.ranks[is_close], kind="stable")[:_MOST_CONTENDERS]]
+        close = np.flatnonzero(is_close)[np.argsort(-self.ranks[is_close], kind="stable")[:_MOST_CONTENDERS]]
+        return self.poses[[*dict.fromkeys([*close.tolist(), 0])]]
 
 
 def match(pair: TimedPair, progress: Progress, hint: FixedToMoving | None = None) -> Match:
@@ -203,10 +204,12 @@ def _for_finalists(pair: TimedPair, effort: Effort) -> Correlation:
 
 
 def _play_off(pair: TimedPair, contenders: FixedToMoving) -> FixedToMoving:
-    """The one that does best on all points, with each view sampled in the other."""
+    """The one that does best on all points both ways, and on the coarse features, which hold more of the image."""
     if len(contenders) == 1:
         return contenders[0]
-    return contenders[descend(pair.features.fine.fit, contenders, _FINALIST_STEPS).fits[-1].rank.argmax()]
+    descent = descend(pair.features.fine.fit, contenders, _FINALIST_STEPS)
+    fine, coarse = descent.fits[-1].rank, pair.features.coarse.fit(descent.poses).rank
+    return contenders[(fine * coarse.clip(min=1e-9)).argmax()]
 
 
 def _refine(pair: TimedPair, correlation: Correlation, pose: FixedToMoving) -> Match:
