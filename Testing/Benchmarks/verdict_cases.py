@@ -69,14 +69,14 @@ FIT = Draw(
     cines=("SCD0000101", "SCD0000301"),
 )
 TEST = Draw(
-    seeds=range(9000, 9024),
+    seeds=range(9400, 9424),
     outside=("subject4",),
     clinic="subject5",
     sources=(*SOURCES,),
     real_rounds=3,
-    bright_seeds=range(9200, 9220),
+    bright_seeds=range(9600, 9620),
     cines=("SCD0000401", "SCD0000101", "SCD0000301"),
-    landmark_seeds=range(9100, 9108),
+    landmark_seeds=range(9500, 9508),
 )
 
 

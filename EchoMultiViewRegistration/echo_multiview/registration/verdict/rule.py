@@ -75,12 +75,12 @@ class Rule:
 
 
 RULE = Rule(
-    lead_weight=0.347,
-    firmness_weight=0.273,
-    least_support=1.07,
-    least_support_with_mr=0.814,
-    most_stretch=0.057,
-    error_factor=2.85,
+    lead_weight=0.351,
+    firmness_weight=0.312,
+    least_support=1.03,
+    least_support_with_mr=0.745,
+    most_stretch=0.0549,
+    error_factor=3.04,
 )
 
 
