@@ -1,7 +1,6 @@
 """The panel, under an event loop that holds the GIL as Slicer's does. Each pair gets a process of its own."""
 
 import json
-import os
 import pickle
 import subprocess
 import sys
@@ -116,17 +115,14 @@ def editing_and_fusing(form):
 
 
 def beside_busy_processes(form):
+    from measuring import busy_processes
+
     figures = {}
     for method in ("auto", "pca"):
         form.parameters["method"] = method
         idle = median(press(form.register_button)[0] for _ in range(PRESSES))
-        others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
-        try:
+        with busy_processes():
             crowded = median(press(form.register_button)[0] for _ in range(PRESSES))
-        finally:
-            for other in others:
-                other.kill()
-                other.wait()
         figures[f"{method}, idle (s)"] = idle
         figures[f"{method}, beside a busy process on each core (s)"] = crowded
         figures[f"{method}, busy over idle"] = crowded / idle

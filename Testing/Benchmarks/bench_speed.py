@@ -1,18 +1,16 @@
 """Time and memory, beside the peers."""
 
 import statistics
-import subprocess
-import sys
 from collections import namedtuple
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import peers
-import psutil
 import SimpleITK as sitk
 from measuring import (
     CLINICAL_SIZE,
+    busy_processes,
     clinical_pair,
     fresh_pairs,
     head,
@@ -81,19 +79,19 @@ def side_by_side(fixed, moving, measures_memory):
 
 
 def busy():
-    head("Clinical pair", "Idle (s)", "Beside a busy process on each core", "Times as long", "Same pose")
-    clips = [view.clip for view in clinical_pair()]
-    for method in ("auto", "pca", "particle-filter"):
-        work = partial(register, *clips, method=method, device="cpu")
-        idle, alone = warm_median(work, 5)
-        others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(psutil.cpu_count())]
-        try:
-            crowded, beside = warm_median(work, 5)
-        finally:
-            for other in others:
-                other.kill()
-                other.wait()
-        row(method, idle, crowded, crowded / idle, np.array_equal(alone.moving_to_fixed, beside.moving_to_fixed))
+    """Medians over the clinical pairs, with their ranges."""
+    runs = {method: [] for method in ("auto", "pca", "particle-filter")}
+    for views in fresh_pairs(CLINICAL_SIZE):
+        for method, own in runs.items():
+            work = partial(register, *(view.clip for view in views), method=method, device="cpu")
+            idle, alone = warm_median(work, 3)
+            with busy_processes():
+                crowded, beside = warm_median(work, 3)
+            own.append((idle, crowded, crowded / idle, np.array_equal(alone.moving_to_fixed, beside.moving_to_fixed)))
+    head("Method", "Idle (s)", "Beside a busy process on each core (s)", "Times as long", "Same poses")
+    for method, own in runs.items():
+        *figures, are_same = zip(*own, strict=True)
+        row(method, *map(median_and_range, figures), all(are_same))
 
 
 def bspline():
@@ -109,6 +107,20 @@ def bspline():
         row(name, "elastix", runs[-1][1], known.removed(runs[-1][0](known.points)))
         two_views = partial(register, *(view.clip for view in views), nonrigid="end-diastole", device="cpu")
         row(name, "ours, on two beating views", warm_median(two_views, 2)[0], "")
+
+
+def fusing():
+    """Medians over the pairs, with their ranges."""
+    head("Pairs", "fuse (s)", "SimpleITK, resampling the moving view (s)", "Times as fast")
+    for name, size in (("Clinical", CLINICAL_SIZE), ("2 mm", None)):
+        runs = []
+        for views in fresh_pairs(size):
+            clips = [view.clip for view in views]
+            result = register(*clips)
+            ours, fused = warm_median(partial(fuse, clips, [result], device="cpu", include_doubtful=True), 3)
+            theirs = np.median([resampling_seconds([clips[1].moved(result.moving_to_fixed)], fused) for _ in range(3)])
+            runs.append((ours, theirs, theirs / ours))
+        row(name, *map(median_and_range, zip(*runs, strict=True)))
 
 
 def study():

@@ -1,8 +1,12 @@
 """Clocks, memory, tables and the clinical-size study."""
 
+import os
 import statistics
+import subprocess
+import sys
 import threading
 import time
+from contextlib import contextmanager
 from functools import cache, wraps
 
 import numpy as np
@@ -44,6 +48,18 @@ def warm_median(work, runs=5):
 
 def median_and_range(figures):
     return f"{np.median(figures):.3g} ({min(figures):.3g}-{max(figures):.3g})"
+
+
+@contextmanager
+def busy_processes():
+    """One for each core."""
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(os.cpu_count())]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
 
 
 def peak_megabytes(work):

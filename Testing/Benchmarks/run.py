@@ -15,6 +15,7 @@ SECTIONS = {
     "busy": "bench_speed",
     "command": "bench_command",
     "bspline": "bench_speed",
+    "fusing": "bench_speed",
     "study": "bench_speed",
     "batch": "bench_command",
     "panel": "bench_panel",
