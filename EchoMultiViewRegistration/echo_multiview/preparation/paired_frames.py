@@ -56,7 +56,7 @@ class PairedFrames:
         weights = weights if mixes is None else mixes @ weights
         self.count = len(weights)
         is_identity = np.array_equal(weights, np.eye(self.count))
-        self._weights = None if is_identity else to_tensor(weights, source.device)
+        self._weights = None if is_identity else to_tensor(weights, source.device).to_sparse()
 
     def release(self) -> None:
         """After the last ``read``: frees the frames that had to be worked out."""
@@ -66,7 +66,9 @@ class PairedFrames:
         """A new tensor ``[fixed frame, k, j, i]``, from that far (i, j, k) on; zero in a frame that has no partner."""
         cuts = [cut(volume, box, tuple(map(operator.add, shift, offset))) for volume, shift in self._volumes]
         terms = self._source.tensor(np.stack(cuts))
-        return terms if self._weights is None else torch.tensordot(self._weights, terms, 1)
+        if self._weights is None:
+            return terms
+        return torch.sparse.mm(self._weights, terms.flatten(1)).unflatten(1, terms.shape[1:])
 
 
 def _terms(mapping: ViewMapping, grid: Grid, fixed_frame: int) -> dict[_Term, float]:
