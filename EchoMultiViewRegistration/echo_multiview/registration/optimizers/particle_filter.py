@@ -18,6 +18,7 @@ _NOISE = 0.6  # of the precision
 _EFFECTIVE_SHARE, _LEAST_EFFECTIVE_SIZE = 0.15, 3
 _FINEST_FIRST_PRECISION = 1.0  # mm
 _FULL_CLOUD_ABOVE, _FEWEST_PARTICLES = 8.0, 8  # mm of precision
+_NARROW_LIMIT = 10.0  # mm or degrees; within less there is one optimum, and a part of the particles finds it as well
 _INVERSE_TEMPERATURES = np.geomspace(0.1, 1000, 40)  # over the mean excess of cost
 _CLUSTER_RADIUS = 5  # precisions
 
@@ -29,9 +30,8 @@ def optimize(problem: Problem) -> Run:
         max(_FIRST_PRECISION * limits.max(), _FINEST_FIRST_PRECISION), _LAST_PRECISION, settings.iterations
     )
     # A tight cloud needs fewer particles, which pays for the more points that each is then scored on.
-    counts = np.maximum(settings.particles * np.minimum(precisions / _FULL_CLOUD_ABOVE, 1), _FEWEST_PARTICLES).astype(
-        int
-    )
+    shares = np.minimum(precisions / _FULL_CLOUD_ABOVE, 1) * min(limits.max() / _NARROW_LIMIT, 1)
+    counts = np.maximum(settings.particles * shares, _FEWEST_PARTICLES).astype(int)
     particles = random.normal(0, _FIRST_SPREAD, (counts[0], 6)) * limits
     estimate: Floats = np.zeros(6)
     path = []
