@@ -8,12 +8,11 @@ from scipy.optimize import minimize
 from verdict_cases import FIT, WRONG_SPACING
 from verdict_outcomes import outcomes
 
-from echo_multiview.registration.verdict.rule import RULE, Doubt, support_terms, sure_stretch
+from echo_multiview.registration.verdict.rule import RULE, Doubt, support_terms
 
 _RIDGE = 0.002
 _TAIL = 12  # the best-supported wrong cases
 _MARGIN = 3.0  # in mean excesses of that tail
-_UNDER_A_WRONG_SPACING = 0.97  # of the least stretch that one shows
 _ERROR_QUANTILE = 0.97
 
 
@@ -37,15 +36,9 @@ def fitted(cases):
     rule = replace(rule, least_support=supports[-1] + margin, least_support_with_mr=highest_with_mr + margin)
 
     supported = [each for each in right if not rule.doubts(each.evidence) & {Doubt.UNSUPPORTED, Doubt.TOO_LITTLE}]
-    misspaced = [each.evidence for each in cases if each.kind == WRONG_SPACING]
-    stretches = [sure_stretch(each) for each in misspaced if rule.doubts(each) <= {Doubt.STRETCHED}]
     # A copy shares its speckle with the original, which flatters the pose.
     ratios = [each.tre / each.evidence.standard_error_mm for each in supported if "re-posed" not in each.kind]
-    return replace(
-        rule,
-        most_stretch=_UNDER_A_WRONG_SPACING * min(stretches),
-        error_factor=np.quantile(ratios, _ERROR_QUANTILE),
-    )
+    return replace(rule, error_factor=np.quantile(ratios, _ERROR_QUANTILE))
 
 
 def _weights(right, wrong):

@@ -69,14 +69,14 @@ FIT = Draw(
     cines=("SCD0000101", "SCD0000301"),
 )
 TEST = Draw(
-    seeds=range(9400, 9424),
+    seeds=range(9700, 9724),
     outside=("subject4",),
     clinic="subject5",
     sources=(*SOURCES,),
     real_rounds=3,
-    bright_seeds=range(9600, 9620),
+    bright_seeds=range(9900, 9920),
     cines=("SCD0000401", "SCD0000101", "SCD0000301"),
-    landmark_seeds=range(9500, 9508),
+    landmark_seeds=range(9800, 9808),
 )
 
 

@@ -10,7 +10,7 @@ from echo_multiview.core.poses import degrees_between, from_twists, shift_betwee
 from echo_multiview.numerics.tensors import to_array, to_tensor
 from echo_multiview.preparation.features import FeatureLevel
 from echo_multiview.registration.correlation import Correlation, TwoWayCorrelation, phase_shift
-from echo_multiview.registration.gauss_newton import descend
+from echo_multiview.registration.gauss_newton import Step, descend
 from echo_multiview.registration.joint_refinement import joint_step
 from echo_multiview.registration.search.fourier import QUICK, FourierSearch
 from echo_multiview.simulation.reposing import random_pose
@@ -131,3 +131,11 @@ def test_the_fourier_search_scores_as_brute_force_does():
         for pose in search.poses(rotations, shifts)
     ]
     assert cosine(fast, brute_force) > 0.99
+
+
+@pytest.mark.parametrize("share", [0.45, 1.0, 1.9])
+def test_steps_that_fall_short_or_go_too_far_converge_at_once(share):
+    goal = np.array([0, 0, 0, 3.0, -2, 1])
+    descent = descend(lambda pose: Step(share * (goal - np.r_[0, 0, 0, pose[:3, 3]])), np.eye(4), 20, converged=0.01)
+    assert len(descent.fits) <= 3
+    np.testing.assert_allclose(descent.poses[:3, 3], goal[3:], atol=0.01)

@@ -13,7 +13,7 @@ from ..core.poses import FixedToMoving, Twists, from_twists, in_millimetres, twi
 from ..core.result import Stop
 
 CONVERGED = 0.03  # mm
-_MOST_STRETCH = 2.5
+_FACTORS = (0.5, 2.5)  # by which a step may be shortened or stretched
 _DAMPING = 1e-3  # keeps a direction that no point constrains, as in a 2D clip, from moving
 
 
@@ -47,29 +47,34 @@ class Descent(Generic[Linearised]):
 def descend(
     linearise: Callable[[FixedToMoving], Linearised], start: FixedToMoving, most_steps: int, converged: float = 0.0
 ) -> Descent[Linearised]:
-    """Step ``pose <- pose @ exp(step)``, until no step moves the heart by ``converged`` millimetres.
-
-    Between noisy views each step falls short by about the same share. A descent that is to converge makes up for it.
-    """
+    """Step ``pose <- pose @ exp(step)``, until no step moves the heart by ``converged`` millimetres."""
     path, fits = [start], []
-    stretch, previous = 1.0, None
+    relaxation = Relaxation()
     for _ in range(most_steps):
         fits.append(linearise(path[-1]))
         step = fits[-1].step
-        if converged and previous is not None:
-            stretch = _renewed_stretch(stretch, in_millimetres(previous), in_millimetres(step))
-        previous = step
-        path.append(path[-1] @ from_twists(stretch * step))
+        factor = relaxation.factor(in_millimetres(step)) if converged else 1.0
+        path.append(path[-1] @ from_twists(factor * step))
         if twist_size(step) < converged:
             return Descent(path, fits, "converged")
     return Descent(path, fits, "out of steps")
 
 
-def _renewed_stretch(stretch: float, previous: Floats, step: Floats) -> float:
-    """Aitken's relaxation: by the secant, the stretch of the previous step that would have left the least to do."""
-    change = previous - step
-    best = stretch * np.vdot(previous, change) / (np.vdot(change, change) + 1e-30)
-    return float(np.clip(best, 1, _MOST_STRETCH))
+class Relaxation:
+    """Between noisy views, each step falls short or goes too far by about the same share. Aitken's rule finds it."""
+
+    def __init__(self) -> None:
+        self._factor = 1.0
+        self._previous: Floats | None = None
+
+    def factor(self, step: Floats) -> float:
+        """For this step: by the secant, the one that would have left the least to do after the previous step."""
+        if self._previous is not None:
+            change = self._previous - step
+            best = self._factor * np.vdot(self._previous, change) / (np.vdot(change, change) + 1e-30)
+            self._factor = float(np.clip(best, *_FACTORS)) if best > 0 else 1.0
+        self._previous = step
+        return self._factor
 
 
 def solve_normal_equations(hessian: Floats, gradient: Floats) -> Floats:

@@ -19,6 +19,7 @@ _RIVAL_BESIDE_LANDMARKS = 0.4  # they rule out other poses but not another heart
 _FEWEST_PATCHES = 6.0
 _WEAKEST_RIVAL, _CLOSEST_RIVAL = 0.2, 0.85
 _MOST_MISFIT = 2.1  # mm; more than one heart bends between recordings
+_MOST_STRETCH = 0.065  # refraction alone can stretch a view by nearly that
 _LEAST_MOTION_AGREEMENT = 0.15
 _HIGHEST_AGREEMENT = 0.98  # a copy proves no more than a very good second view
 _FINEST_DEGREES = 0.3  # nor does its precision
@@ -41,7 +42,6 @@ class Rule:
     firmness_weight: float
     least_support: float
     least_support_with_mr: float  # echo looks less like an MR, whether of its own heart or another
-    most_stretch: float
     error_factor: float
 
     def support(self, evidence: Evidence) -> float:
@@ -61,7 +61,7 @@ class Rule:
             Doubt.UNSUPPORTED: self.support(evidence) >= needed,
             Doubt.AMBIGUOUS: best_other(evidence) <= _CLOSEST_RIVAL,
             Doubt.BENT: (evidence.misfit or 0.0) <= _MOST_MISFIT,
-            Doubt.STRETCHED: sure_stretch(evidence) <= self.most_stretch,
+            Doubt.STRETCHED: sure_stretch(evidence) <= _MOST_STRETCH,
             Doubt.LOOSE: self.error_factor * looseness <= 1,
             Doubt.OUT_OF_STEP: motion is None or motion >= _LEAST_MOTION_AGREEMENT,
             Doubt.OFF_THE_LANDMARKS: (evidence.landmark_misfit or 0.0) <= FURTHEST_FROM_LANDMARKS,
@@ -79,7 +79,6 @@ RULE = Rule(
     firmness_weight=0.312,
     least_support=1.03,
     least_support_with_mr=0.745,
-    most_stretch=0.0549,
     error_factor=3.04,
 )
 

@@ -15,14 +15,14 @@ import numpy as np
 from ...core.grid import Floats
 from ...core.poses import FixedToMoving
 from ..correlation import TwoWayCorrelation
-from ..gauss_newton import solve_normal_equations
+from ..gauss_newton import Relaxation, solve_normal_equations
 
-_MOST_STEPS = 6
-_OVERSTEP = 1.5  # between noisy views, a step falls short
+_MOST_STEPS = 8
 _SETTLED = 0.004  # a change of size in one step
 _HARMLESS = 0.04  # a size that any two views may differ by, and that need not be known exactly
-_STEPS_TO_COME = 2  # all later steps together are at most this many times the last
+_STEPS_TO_COME = 3  # all later steps together are at most this many times the last
 _LONGEST_STEP = 0.15  # a sliver holds hardly anything
+_LEVERS = np.array([25.0, 25, 25, 1])  # mm that a usual point of the heart moves, for each column of A
 _TURNS = [np.column_stack([np.cross(np.eye(3), axis), np.zeros(3)]) for axis in np.eye(3)]
 _SHIFTS = [np.column_stack([np.zeros((3, 3)), axis]) for axis in np.eye(3)]
 
@@ -41,12 +41,14 @@ def find_stretch(correlation: TwoWayCorrelation, pose: FixedToMoving) -> Stretch
         (correlation.backward, np.linalg.inv(pose), -rotation @ strains @ rotation.T),
     )
     motions = np.zeros((2, 3, 4))
+    relaxations = Relaxation(), Relaxation()
     size = 0.0
     for _ in range(_MOST_STEPS):
         fits = []
-        for motion, (one_way, start, own_strains) in zip(motions, ways, strict=True):
+        for motion, relaxation, (one_way, start, own_strains) in zip(motions, relaxations, ways, strict=True):
             gradient, hessian = one_way.affine_equations(start + start[:, :3] @ motion)
-            step = _OVERSTEP * solve_normal_equations(hessian, gradient).reshape(3, 4)
+            step = solve_normal_equations(hessian, gradient).reshape(3, 4)
+            step = step * relaxation.factor(step * _LEVERS)
             motion += step / max(1, abs(step[:, :3]).max() / _LONGEST_STEP)
             fits.append(_fit_strains(motion, hessian, own_strains))
         sizes, costs = np.mean(fits, 0)
