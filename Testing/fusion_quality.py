@@ -65,6 +65,18 @@ def volume_errors(fused, views):
     return errors
 
 
+def true_pairing(fixed, moving):
+    """Each fixed frame between the two moving frames that bracket its true contraction, if possible in its stroke."""
+    weights = np.zeros((len(fixed.contraction), len(moving.contraction)))
+    steps = np.diff(moving.contraction)
+    for row, wanted, is_emptying in zip(weights, fixed.contraction, fixed.emptying, strict=True):
+        fractions = (wanted - moving.contraction[:-1]) / steps
+        costs = np.where((fractions >= 0) & (fractions <= 1), ((steps > 0) != is_emptying) + abs(steps), np.inf)
+        if np.isfinite(costs[frame := costs.argmin()]):
+            row[frame : frame + 2] = 1 - fractions[frame], fractions[frame]
+    return weights
+
+
 def cut_bent_and_reposed(clip, seed):
     """Two parts of a clip that share a third of it. The second is bent by 3 mm, begun later in the beat, and moved.
 

@@ -1,20 +1,33 @@
 """The fused clip against the views that it is made of."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 from measuring import head, needs_shared_data, row
 from scipy import ndimage
 
 import clinic_cases
 from echo_multiview import fuse, register, register_views
+from echo_multiview.core.mapping import ViewMapping
 from echo_multiview.core.settings import FUSION_MODES
 from echo_multiview.preparation.carrying import carry_frames
 from echo_multiview.simulation import WINDOWS, simulate_recording, simulate_study
-from fusion_quality import Ventricle, cut_bent_and_reposed, on_fixed_grid, smallest_jacobian, volume_errors
+from fusion_quality import (
+    Ventricle,
+    cut_bent_and_reposed,
+    on_fixed_grid,
+    smallest_jacobian,
+    true_pairing,
+    volume_errors,
+)
 from shared_data import REAL_CLIPS, SUBJECTS, real_clip, subject
 
-FRESH = {seed: 0.2 if seed % 2 else 0.6 for seed in range(7301, 7307)}  # the haze of each
+FRESH = {seed: 0.2 if seed % 2 else 0.6 for seed in range(7401, 7407)}  # the haze of each
 TROUBLES = ("fast", "fibrillation", "ectopic", "breathing", "part-beat", "slow")
+VOLUMES = ("Volume", "Worst", "Worst, true pairs", "Worst, true pairs and poses, not bent")
 BLUR = 1.4  # mm
+CUTS = 4  # of each real clip
 SEAM = 3.0  # mm to either side of a cut
 
 
@@ -45,7 +58,7 @@ def fusion():
 
 def compare(title, studies, through_the_beat):
     gains = {}
-    head(title, "Views", "Contrast-to-noise", "Best view's", "Sharpness", "Bend (mm)", "Jacobian", "Volume", "Worst")
+    head(title, "Views", "Contrast-to-noise", "Best view's", "Sharpness", "Bend (mm)", "Jacobian", *VOLUMES)
     for source, name, views in studies:
         fixed, clips = views[0], [view.clip for view in views]
         results = register_views(clips)
@@ -57,14 +70,28 @@ def compare(title, studies, through_the_beat):
         contrast, sharpness = measure(ventricles, on_fixed_grid(fused, fixed.clip))
         best = max(own_contrast(view, through_the_beat) for view in views)
         jacobian = min((smallest_jacobian(each.bend) for each in fused.mappings if each.bend), default=1.0)
-        errors = volume_errors(fused, views)
+        errors, *with_truth = (volume_errors(each, views) for each in (fused, *truly_paired(fused, views)))
         errors = errors[:, np.isfinite(errors).any(0)]
-        volumes = (f"{np.nanmax(abs(each), initial=0):.1%}" for each in (np.nanmean(errors, 0), errors))
+        volumes = (f"{np.nanmax(abs(each), initial=0):.1%}" for each in (np.nanmean(errors, 0), errors, *with_truth))
         change = f"{sharpness / alone[1] - 1:+.0%}"
         row(name, len(fused.view_names), contrast, best, change, max(fused.bends_mm), jacobian, *volumes)
     head("Over the fixed view", "Outside: contrast-to-noise", "Sharpness", "Own: contrast-to-noise", "Sharpness")
     for label, by_source in gains.items():
         row(label, *(f"{gain:+.1%}" for values in by_source.values() for gain in np.mean(values, 0)))
+
+
+def truly_paired(fused, views):
+    """With the true pairs of frames, where they are known; and with the true poses too, and no bend."""
+    fixed, by_name = views[0], {view.clip.name: view for view in views}
+    bent, rigid = [], []
+    for name, mapping in zip(fused.view_names, fused.mappings, strict=True):
+        view = by_name[name]
+        is_known = fixed.contraction is not None and view.contraction is not None
+        pairing = true_pairing(fixed, view) if is_known else mapping.frame_pairing
+        bent.append(replace(mapping, frame_pairing=pairing, motion={}))
+        drift = mapping.moving_drift if view.drift is None else view.drift
+        rigid.append(replace(ViewMapping.steady(view.true_pose(fixed), pairing), moving_drift=drift))
+    return replace(fused, mappings=tuple(bent)), replace(fused, mappings=tuple(rigid))
 
 
 def frames_measured(view, through_the_beat):
@@ -104,9 +131,9 @@ def pictures(clips, results, fused, all_modes):
 
 def cut_clips():
     head("A real clip, cut in two", "Reliable", "Correlation", "Not bent", "Error at the cuts, over that elsewhere")
-    for name in REAL_CLIPS:
+    for name, seed in itertools.product(REAL_CLIPS, range(CUTS)):
         clip = real_clip(name)
-        first, second, from_cut = cut_bent_and_reposed(clip, seed=0)
+        first, second, from_cut = cut_bent_and_reposed(clip, seed)
         result = register(first, second)
         bent, rigid = (
             on_fixed_grid(fuse([first, second], [result], bend=bend, include_doubtful=True), first)
@@ -120,4 +147,4 @@ def cut_clips():
         inside, at_cut = seen[..., 1:] & seen[..., :-1], from_cut[..., 1:] <= max(SEAM, clip.grid.spacing[0])
         changed = inside & (steps > 0)
         seam = steps[inside & at_cut].mean() / steps[changed & ~at_cut].mean()
-        row(name, result.reliable, *(f"{each:.3f}" for each in correlations), float(seam))
+        row(f"{name}, cut {seed}", result.reliable, *(f"{each:.3f}" for each in correlations), float(seam))

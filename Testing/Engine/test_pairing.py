@@ -267,3 +267,5 @@ def test_blending_meets_the_fixed_frames_contraction_on_the_right_side_of_a_turn
     fixed, moving = rhythm([0.1, 0.4, 0.6], [0.2, 0.9, 0.9]), rhythm([0, 0.25, 0.5, 0.75], [0, 0.6, 1, 0.5])
     blended = blend_between_frames(np.eye(4)[[0, 2, 2]], fixed, moving)
     np.testing.assert_allclose(blended, [[2 / 3, 1 / 3, 0, 0], [0, 0.25, 0.75, 0], [0, 0, 0.8, 0.2]])
+    a_frame_off = blend_between_frames(np.eye(4)[[0]], rhythm([0.26], [0.62]), moving)
+    assert a_frame_off.tolist() == [[0, 1, 0, 0]]

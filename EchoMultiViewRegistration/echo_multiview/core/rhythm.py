@@ -11,6 +11,7 @@ from .timing import beats_between
 
 END_SYSTOLE = 0.5  # its phase
 _SMALLEST_STEP = 0.04  # of contraction between two frames; less is noise
+_JUST_PAST = 1.25  # steps; frames that were paired through a third view can be a whole one off
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def blend_between_frames(pairing: Floats, fixed: Rhythm, moving: Rhythm) -> Floa
     shortfall = fixed.contraction[rows] - moving.contraction[nearest]
     steps = moving.contraction[neighbours] - moving.contraction[nearest]
     parts = np.divide(shortfall, steps, out=np.zeros(steps.shape), where=abs(steps) > _SMALLEST_STEP)
-    parts[~(parts > 0) | (parts > 1)] = 0
+    parts = np.where((parts > 0) & (parts <= _JUST_PAST), np.minimum(parts, 1), 0)
     # At a turning point both neighbours bracket it. The one nearer in phase moves the same way.
     phase_gaps = np.where(parts > 0, beats_between(moving.phases[neighbours], fixed.phases[rows]), np.inf)
     side, pairs = phase_gaps.argmin(0), np.arange(len(rows))

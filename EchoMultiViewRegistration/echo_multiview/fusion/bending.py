@@ -13,6 +13,7 @@ from ..core.progress import Progress
 from ..core.rhythm import Rhythm
 from ..core.settings import Settings
 from ..numerics.splines import displacements_of
+from ..numerics.workers import side_by_side
 from ..preparation.source import Source
 from ..preparation.working_images import WorkingImage
 from ..registration.spline_fit import Resolution, Term, fit_spline
@@ -59,16 +60,17 @@ def fit_motion(source: Source, mapping: ViewMapping, scale: float, progress: Pro
     between = {moment.frame for row in rows for moment in mapping.moments(row) if moment.fraction}
     frames = sorted(between & _distant_from_next(source, mapping.moving_rhythm))
     as_recorded = ViewMapping.steady(mapping.moving_to_fixed, np.eye(count))
-    motion = {}
-    for number, frame in enumerate(frames):
+
+    def to_next(frame: int) -> Deformation:
         both = summarise(source, as_recorded, Mixes([frame, (frame + 1) % count], np.eye(2)))
         earlier = _image(replace(both, channels=both.channels[:1]), scale, thin=True)
         later = _image(replace(both, channels=both.channels[1:]), scale, thin=False)
-        step = progress.item(number, len(frames))
+        terms = [Term(earlier, later, 1.0)]
         # The guard against folds is too wary for a whole systole, and would leave a double wall.
-        spline = fit_spline([Term(earlier, later, 1.0)], np.eye(4), _MOTION, step, _MOTION_RESOLUTIONS, may_fold=True)
-        motion[frame] = spline.moved(_local_to_world(both, scale))
-    return motion
+        spline = fit_spline(terms, np.eye(4), _MOTION, Progress(), _MOTION_RESOLUTIONS, may_fold=True)
+        return spline.moved(_local_to_world(both, scale))
+
+    return dict(zip(frames, side_by_side(to_next, frames, progress), strict=True))
 
 
 def _distant_from_next(source: Source, rhythm: Rhythm | None) -> set[int]:

@@ -20,11 +20,13 @@ from .sketches import Sketches
 
 # Standard deviations of Gaussians, in millimetres of an adult heart.
 _SPECKLE_SIGMA = 3.0
-_LEVEL_SIGMA = 7.0
+_LEVEL_SIGMA = 5.0
+_BACKGROUND_SIGMA = 7.0
 _SURROUNDINGS_SIGMA = 14.0
 _CONTRAST_SIGMA = 6.0
 _LEAFLET_SIGMA = 4.0
 _MOTION_SIGMA = 12.0
+_CLARITY_SIGMA = 12.0
 _FEATHER_SIGMA = 7.0
 
 _REACH_SIGMA, _WITHIN_REACH = 0.6, 0.25  # steps of the lattice; and the blurred sector there
@@ -36,6 +38,7 @@ _LEAST_DEPTH, _PAST_NEAR_FIELD = 0.01, 0.9  # on the step from 0 to 1 at its end
 _USUAL_SHADE, _DEEPEST_SHADE = 1.0, 3.0  # in standard deviations of the tissue's contrast, like the next
 _PLAINLY_TISSUE = 0.5
 _USUAL_LEAD = 0.5  # the logarithm of a ratio of energies
+_GREATEST_LEAD = 2.0  # the same
 _GREATEST_ODDS = 12.0  # their logarithm
 
 
@@ -43,20 +46,22 @@ _GREATEST_ODDS = 12.0  # their logarithm
 class Signs:
     """What speaks for each view at each place, as logarithms ``[view, k, j, i]``; or else how much each sign counts."""
 
-    contrast: Tensor | float  # the energy of its structures
-    motion: Tensor | float  # the energy of their motion, which clutter lacks and a shadow dims
-    alone: Tensor | float  # by how much it shows more motion right there than the views usually do, as of a leaflet
-    noise: Tensor | float  # the energy of its finest grain, over all that it shares with the fixed view
-    depth: Tensor | float  # 0, but negative in its near field
-    shade: Tensor | float  # how much darker than usual it is, beside the brightest view
-    clarity: Tensor | float  # how much brighter than the others it shows tissue, or darker blood
-    outnumbered: Tensor | float  # for the fixed view, whose edges must not move: by how many others
+    contrast: Tensor | float = 0.0  # the energy of its structures
+    motion: Tensor | float = 0.0  # the energy of their motion, which clutter lacks and a shadow dims
+    alone: Tensor | float = 0.0  # how much more motion it shows right there than the views usually do, as of a leaflet
+    signal: Tensor | float = 0.0  # the energy of its motion, over all that it shares with the fixed view
+    noise: Tensor | float = 0.0  # that of its finest grain, likewise
+    depth: Tensor | float = 0.0  # 0, but negative in its near field
+    shade: Tensor | float = 0.0  # how much darker than usual it is, beside the brightest view
+    clarity: Tensor | float = 0.0  # how much brighter than the others it shows tissue, or darker blood
+    clarity_around: Tensor | float = 0.0  # the same all around, where a wide shadow or a glare can pass for it
+    outnumbered: Tensor | float = 0.0  # for the fixed view, whose edges must not move: by how many others
 
 
-_FOR_DETAIL = Signs(
-    contrast=1.0, motion=2.2, alone=5.0, noise=-2.0, depth=0.8, shade=-0.4, clarity=0.8, outnumbered=1.85
+_FOR_DETAIL = Signs(contrast=0.3, motion=2.4, alone=3.4, signal=2.6, noise=-2.5, shade=-1.0, outnumbered=0.8)
+_FOR_LEVEL = Signs(
+    contrast=0.2, motion=0.9, alone=6.5, noise=-2.3, depth=2.4, shade=-0.15, clarity=3.3, clarity_around=-3.6
 )
-_FOR_LEVEL = Signs(contrast=0.0, motion=0.0, alone=3.0, noise=-5.0, depth=2.0, shade=-2.0, clarity=2.0, outnumbered=0.0)
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,8 @@ def weigh_by_quality(sketches: Sketches, probe_distances: Tensor, spacing: Float
         """Towards its edge a view's quality counts less and less, or a far better view would end in a step."""
         logs = torch.zeros_like(say)
         for name, sign in vars(signs).items():
-            logs.add_(sign, alpha=getattr(importance, name))
+            if weight := getattr(importance, name):
+                logs.add_(sign, alpha=weight)
         logs -= (say * logs).sum(0)
         logs *= (feather / _FULL_SAY).clamp_(max=1).square_()
         return logs.clamp_(-_GREATEST_ODDS, _GREATEST_ODDS).exp_()
@@ -130,7 +136,7 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     smooth = blur_inside(sketches.channels, sectors[:, None], _SPECKLE_SIGMA / spacing)
     brightness = smooth[:, 0]
     motion = smooth[:, 1:].square().sum(1)
-    background = blur_inside(sketches.channels[:, 0], sectors, _LEVEL_SIGMA / spacing)
+    background = blur_inside(sketches.channels[:, 0], sectors, _BACKGROUND_SIGMA / spacing)
     contrast = (brightness - background).square_().add_(motion)
     usual_contrast = usual(contrast)
 
@@ -145,10 +151,15 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     with_fixed = is_lit * is_lit[0]
     own_grain, fixed_grain = ((each * with_fixed).sum((1, 2, 3)) + tiny for each in (grain, grain[0]))
 
+    shared_motion = sectors[0] * (say * motion).sum(0)
+    moves_with_fixed = sectors * (shared_motion / (shared_motion.max() + tiny))
+    own_motion, fixed_motion = ((each * moves_with_fixed).sum((1, 2, 3)) + tiny for each in (motion, motion[0]))
+
     unshaded = say * (-shade).exp()
     together = (unshaded * brightness).sum(0) / unshaded.sum(0)
     surroundings = blur_inside(together, sectors.amax(0), _SURROUNDINGS_SIGMA / spacing)
     is_tissue = torch.tanh((together - surroundings) / (_PLAINLY_TISSUE * deviation))  # from -1 in blood to 1 in a wall
+    clarity = is_tissue * ((brightness - together) / deviation).clamp_(-1, 1)
 
     fine_motion = log_around(sketches.channels[:, 1:].square().sum(1), _LEAFLET_SIGMA, usual(motion) + tiny)
 
@@ -158,9 +169,11 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
         contrast=log_around(contrast, _CONTRAST_SIGMA, usual_contrast),
         motion=log_around(motion, _MOTION_SIGMA, usual(motion) + _FAINTEST * usual_contrast),
         alone=(fine_motion - (say * fine_motion).sum(0) - _USUAL_LEAD).clamp_min_(0),
+        signal=(own_motion / fixed_motion).log().clamp(-_GREATEST_LEAD, _GREATEST_LEAD)[:, None, None, None],
         noise=(own_grain / fixed_grain).log().clamp(-1, 1)[:, None, None, None],
         depth=depth.log(),
         shade=shade,
-        clarity=is_tissue * ((brightness - together) / deviation).clamp_(-1, 1),
+        clarity=clarity,
+        clarity_around=blur_inside(clarity, sectors, _CLARITY_SIGMA / spacing),
         outnumbered=outnumbered,
     )
