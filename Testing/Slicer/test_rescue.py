@@ -236,16 +236,18 @@ def test_lists_chosen_in_the_panel_are_registers_start(app, panel, small_study, 
 
 
 def test_a_view_that_misses_the_fixed_one_is_refined_against_its_neighbour(app, logic, study):
-    fixed, far = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(1))
+    fixed, far = hard_cases.with_overlap(study[0], study[2], 0, np.random.default_rng(2))
     views = []
     for view, whole in zip((fixed, study[1], far), study, strict=True):
         views.append(add_view(app.scene, replace(whole, clip=replace(whole.clip, frames=view.clip.frames)))[0])
     starts = [view.true_pose(study[0]) for view in study[1:]]
     near_node, far_node = logic.register_views(views, start=starts)
     near_result = Alignment(near_node).result
-    move_by_hand(far_node, (4, -3, 2))
+    as_found = error_of(study, views)
+    move_by_hand(far_node, (8, -6, 4))
+    assert error_of(study, views) > as_found + 2
     assert logic.refine(far_node).reliable
-    assert error_of(study, views) < 4
+    assert error_of(study, views) < as_found + 1
     assert Alignment(near_node).result is near_result
 
 
