@@ -70,7 +70,8 @@ def side_by_side(
     items, helpers = [*items], _helpers.get()
     futures: list[Future[Outcome]] = [Future() for _ in items]
     if helpers is not None:
-        futures[1:] = [helpers.submit(copy_context().run, work, item) for item in items[1:]]
+        in_this_mode = torch.inference_mode(torch.is_inference_mode_enabled())(work)  # each thread has its own
+        futures[1:] = [helpers.submit(copy_context().run, in_this_mode, item) for item in items[1:]]
     try:
         for number, item in enumerate(items):
             if progress is not None:

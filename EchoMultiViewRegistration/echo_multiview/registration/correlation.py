@@ -26,7 +26,7 @@ from ..core.poses import FixedToMoving, Twists, adjoint
 from ..numerics.devices import batch_size
 from ..numerics.sampler import VALUES_IN_A_SAMPLE
 from ..numerics.tensors import to_array, to_tensor
-from ..numerics.workers import made_once, side_by_side
+from ..numerics.workers import both, made_once, side_by_side
 from ..preparation.beats import HARMONICS
 from ..preparation.features import FeatureLevel, Features
 from .gauss_newton import solve_normal_equations
@@ -175,8 +175,10 @@ class TwoWayCorrelation:
     """Each view's points against the other's volume, so that swapping the views changes nothing."""
 
     def __init__(self, fixed: FeatureLevel, moving: FeatureLevel, offset: float, point_count: int) -> None:
-        self.forward = Correlation(fixed, moving, offset, point_count, robust=True)
-        self.backward = Correlation(moving, fixed, -offset, point_count, robust=True)
+        self.forward, self.backward = both(
+            lambda: Correlation(fixed, moving, offset, point_count, robust=True),
+            lambda: Correlation(moving, fixed, -offset, point_count, robust=True),
+        )
 
     def fit(self, poses: FixedToMoving) -> Fit:
         """A twist t of the pose T is a twist -adjoint(T) t of its inverse, so the two costs' derivatives add up."""

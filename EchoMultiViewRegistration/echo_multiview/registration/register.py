@@ -82,7 +82,7 @@ def register_views(
     began = time.perf_counter()
     chosen = Settings.from_keywords(settings)
     inputs = check_inputs(views, start, masks, timings, kinds, landmarks)
-    with torch.no_grad():
+    with torch.inference_mode():
         results, notes = run_on_device(
             chosen.device, lambda device: register_study(inputs, chosen, device, Progress(progress))
         )

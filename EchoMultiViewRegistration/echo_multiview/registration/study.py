@@ -12,6 +12,7 @@ from ..core.identity import ViewIdentity
 from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import Settings
+from ..numerics.workers import both
 from ..preparation.view import View
 from .dice import dice_before_and_after, unused_mask_notes
 from .inputs import Inputs
@@ -57,7 +58,12 @@ class _Study:
         placement, bends = self.placements[number], self.settings.nonrigid != "off"
         rigid_share = _RIGID_SHARE_BEFORE_A_SPLINE if bends else 1.0
         start = self._start(number)
-        rigid = refine_pose(self._interpolated(start.match.pair), start, self.settings, progress.part(0, rigid_share))
+        fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
+        refining = progress.part(0, rigid_share)
+        rigid, (fixed_view, moving_view) = both(
+            lambda: refine_pose(self._interpolated(start.match.pair), start, self.settings, refining),
+            lambda: (ViewIdentity.of(fixed_clip), ViewIdentity.of(moving_clip)),
+        )
         history = tuple(map(start.to_fixed, rigid.path))
 
         # From here on all is against the fixed view, even if the view was refined against a neighbour.
@@ -69,11 +75,10 @@ class _Study:
         bending = progress.part(rigid_share, 1, f"Bending {pair.moving.name}")
         deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
 
-        fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
         landmarks = self.inputs.landmarks[number]
         self.results[number] = Result(
-            fixed_view=ViewIdentity.of(fixed_clip),
-            moving_view=ViewIdentity.of(moving_clip),
+            fixed_view=fixed_view,
+            moving_view=moving_view,
             moving_to_fixed=history[-1],
             reliable=verdict.reliable,
             reason=verdict.reason,

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.grid import Floats
 from ...core.rhythm import Rhythm
 from ...numerics.array_algebra import inner_products
+from ...numerics.workers import both
 from ...preparation.strokes import find_rhythm
 from ...preparation.view import View
 from ..pair import TimedPair
@@ -62,13 +63,10 @@ def _compare_at(
     pair: TimedPair, samplers: tuple[FrameSampler, FrameSampler], drifts: tuple[Floats, Floats]
 ) -> tuple[Comparison, tuple[Floats, Floats]]:
     """The comparison with those drifts taken out, and better drifts."""
-    fixed_motion, fixed_gain = motion_of(samplers[0].at(drifts[0]))
-    moving_motion, moving_gain = motion_of(samplers[1].at(drifts[1]))
+    pictures = both(lambda: _pictures(samplers[0], drifts[0]), lambda: _pictures(samplers[1], drifts[1]))
+    fixed_motion, moving_motion = (each.motion for each in pictures)
     curves = shared_curves(pair, fixed_motion, moving_motion)
     fixed_curve, moving_curve = (levelled(c) if drift.any() else c for c, drift in zip(curves, drifts, strict=True))
-    fixed_slopes = samplers[0].slopes(drifts[0]) * fixed_gain
-    moving_slopes = samplers[1].slopes(drifts[1]) * moving_gain
-    pictures = Pictures(fixed_motion, fixed_slopes), Pictures(moving_motion, moving_slopes)
     curves = on_one_scale((fixed_curve, moving_curve), pictures, samplers[0].places)
     fixed = rhythm_of(pair.fixed, curves[0], drifts[0])
     moving = rhythm_of(pair.moving, curves[1], drifts[1])
@@ -84,13 +82,18 @@ def _compare_at(
     pairs = partners.best_pairs()
     ours, theirs = fixed_motion[pairs[0]], moving_motion[pairs[1]]
     agreement = float(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-20))
-    fixed_slopes, moving_slopes = fixed_slopes[pairs[0]], moving_slopes[pairs[1]]
+    fixed_slopes, moving_slopes = pictures[0].slopes[pairs[0]], pictures[1].slopes[pairs[1]]
     fixed_is_steadier = beats_in(fixed) <= beats_in(moving)
     slopes = (fixed_slopes, moving_slopes) if fixed_is_steadier else (moving_slopes, fixed_slopes)
     contracting = change_with(curves[0], fixed_motion) + change_with(curves[1], moving_motion)
     steps = shifts_between(*slopes, contracting, theirs - ours)
     shifts = drifts[1][pairs[1]] - drifts[0][pairs[0]] + steps
     return Comparison(fixed, moving, partners, agreement), smooth_drifts(fixed, moving, pairs, shifts)
+
+
+def _pictures(sampler: FrameSampler, drift: Floats) -> Pictures:
+    motion, gain = motion_of(sampler.at(drift))
+    return Pictures(motion, sampler.slopes(drift) * gain)
 
 
 def _size(drift: Floats) -> float:

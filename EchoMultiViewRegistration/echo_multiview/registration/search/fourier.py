@@ -170,8 +170,9 @@ class _Spectra:
 
     def __init__(self, plan: _Plan, fixed: Tensor, moving: Tensor) -> None:
         self._plan = plan
-        self._moving = torch.view_as_real(self._transform(moving)).flatten(1)  # (all frequencies, 2 C)
-        spectrum = self._transform(fixed)[plan.unturned]  # (V, C)
+        of_fixed, of_moving = side_by_side(self._transform, (fixed, moving))
+        self._moving = torch.view_as_real(of_moving).flatten(1)  # (all frequencies, 2 C)
+        spectrum = of_fixed[plan.unturned]  # (V, C)
         # (V, 2, 2 C): times M as real numbers, its two rows give the real and imaginary parts of conj(F) . M.
         self._conjugate = torch.view_as_real(torch.stack([spectrum, 1j * spectrum], 1)).flatten(2)
 

@@ -178,18 +178,19 @@ def _search(
     """
     progress()
     features = pair.features
-    kept, _ = both(lambda: _coarse_search(features, effort, hint, progress), lambda: features.fine)
-    correlation = _for_finalists(pair, effort)
+    coarse = both(lambda: features.fixed.coarse, lambda: features.moving.coarse)
+    candidates = FourierSearch(*coarse, features.offset, effort).candidates()
+    progress(0.4)
+    kept, correlation = both(lambda: _narrow(features, candidates, effort, hint), lambda: _for_finalists(pair, effort))
     descent = descend(correlation.fit, kept, _FINALIST_STEPS)
     progress(0.8)
     return _Finalists(descent.poses, descent.fits[-1].rank), correlation
 
 
-def _coarse_search(features: FeaturePair, effort: Effort, hint: FixedToMoving | None, progress: Progress) -> Floats:
-    poses = FourierSearch(features.fixed.coarse, features.moving.coarse, features.offset, effort).candidates()
+def _narrow(features: FeaturePair, poses: FixedToMoving, effort: Effort, hint: FixedToMoving | None) -> FixedToMoving:
+    """The candidates that hold up under a few steps on the coarse features."""
     if hint is not None:
         poses = np.concatenate([poses, hint[None]])
-    progress(0.4)
     descent = descend(features.coarse.fit, poses, _COARSE_STEPS)
     kept = _shortlist(descent, effort.candidates // _KEPT_ONE_IN, _KEPT_MIRRORED)
     descent = descend(features.coarse.fit, kept, _COARSE_STEPS)
@@ -200,7 +201,8 @@ def _coarse_search(features: FeaturePair, effort: Effort, hint: FixedToMoving | 
 
 def _for_finalists(pair: TimedPair, effort: Effort) -> Correlation:
     features = pair.features
-    return Correlation(features.fixed.fine, features.moving.fine, features.offset, effort.finalist_points)
+    fine = both(lambda: features.fixed.fine, lambda: features.moving.fine)
+    return Correlation(*fine, features.offset, effort.finalist_points)
 
 
 def _play_off(pair: TimedPair, contenders: FixedToMoving) -> FixedToMoving:

@@ -26,8 +26,11 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
     """With no rival and no mirror image yet: only the search knows those."""
     shared = _SharedDetail(pair.features, pose)
     image, motion = shared.agreements()
+    (parts, overlap), stretch = both(
+        lambda: both(shared.parts, lambda: pair.overlap(pose)), lambda: find_stretch(pair.features.fine, pose)
+    )
     evidence = Evidence(
-        overlap=pair.overlap(pose),
+        overlap=overlap,
         patches=shared.patches,
         image_agreement=image,
         motion_agreement=motion,
@@ -37,7 +40,6 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
         paired_share=len(pair.pairing.paired_frames) / pair.fixed.frame_count,
         pairing_agreement=pair.pairing.agreement,
     )
-    parts, stretch = both(shared.parts, lambda: find_stretch(pair.features.fine, pose))
     if parts is None:
         return evidence
     millimetres, degrees = standard_errors(parts.pose_covariance())
