@@ -5,6 +5,7 @@ It goes through DLPack because torch 2.2, the last for Intel Macs, cannot otherw
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch import Tensor
 CPU = torch.device("cpu")
 
 _LARGEST_REMEMBERED_BLOCK = 33_000_000  # bytes
+_CACHE_LINE = 64  # bytes
 
 
 def to_tensor(values: ArrayLike, device: torch.device = CPU) -> Tensor:
@@ -43,7 +45,12 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
 
 def zeros(shape: Sequence[int], device: torch.device) -> Tensor:
     """For large float32 buffers. numpy asks the system for huge pages, which are far quicker to touch first."""
-    return to_tensor(np.zeros(shape, np.float32)) if device == CPU else torch.zeros(*shape, device=device)
+    if device != CPU:
+        return torch.zeros(*shape, device=device)
+    count = math.prod(shape)
+    spare = np.zeros(count + _CACHE_LINE, np.float32)
+    first = -spare.ctypes.data % _CACHE_LINE // spare.itemsize  # or each row of a table would straddle two lines
+    return to_tensor(spare[first : first + count].reshape(shape))
 
 
 def keep_freed_memory() -> None:

@@ -18,7 +18,7 @@ from torch import Tensor
 from ...core.errors import InputError
 from ...core.grid import Floats
 from ...numerics.array_algebra import eigh
-from ...numerics.tensors import sum_of_squares, to_array
+from ...numerics.tensors import sum_of_squares, to_array, transposed
 from ...numerics.workers import made_once, side_by_side
 from ...preparation.statistics import FEWEST_FRAMES_IN_MOTION
 from ...preparation.working_images import WorkingImage
@@ -27,6 +27,7 @@ from .base import ImageMetric, Samples, Totals
 _SMALLEST_OVERLAP = 10_000  # working voxels, as in the authors' program
 _SMALLEST_SHARE = 0.1  # of the fixed sector, where that is fewer
 _NEGLIGIBLE_VARIANCE = 1e-6  # of the total
+_ROUNDING = 1e-6  # of a point's weight
 
 
 class SubspaceMetric(ImageMetric):
@@ -53,8 +54,8 @@ class SubspaceMetric(ImageMetric):
 
     def sums(self, samples: Samples) -> Tensor:
         """The dual form needs only these two N x N matrices, whatever the number of voxels."""
-        weighted = (samples.weight[..., None] * samples.fixed).mT
-        return torch.stack([weighted @ samples.fixed, (weighted @ samples.sampled)[..., :-1]], 1)
+        cross = transposed(samples.fixed) @ (samples.weight[..., None] * samples.sampled)
+        return torch.stack([_gram(samples), cross[..., :-1]], 1)
 
     def measure(self, totals: Totals) -> Floats:
         gram, cross = totals.sums.swapaxes(0, 1)
@@ -87,6 +88,15 @@ class SubspaceMetric(ImageMetric):
         values, weights = self.points.values, self.points.weights
         gram = to_array((weights * values.T) @ values).astype(np.float64)
         return _perimeter(self._projection(gram) @ gram)
+
+
+def _gram(samples: Samples) -> Tensor:
+    """F'F (B, N, N). Nearby poses weigh most points alike, and those are summed once for all of them."""
+    common = samples.weight.amin(0)
+    excess = samples.weight - common
+    at_edge = (excess.amax(0) > _ROUNDING * samples.full_weight).nonzero()[:, 0]
+    edge = samples.fixed[at_edge]
+    return samples.fixed.T @ (common[:, None] * samples.fixed) + edge.T @ (excess[:, at_edge, None] * edge)
 
 
 def _perimeter(vertices: Floats) -> Floats:
