@@ -69,14 +69,14 @@ FIT = Draw(
     cines=("SCD0000101", "SCD0000301"),
 )
 TEST = Draw(
-    seeds=range(9700, 9724),
+    seeds=range(12000, 12024),
     outside=("subject4",),
     clinic="subject5",
     sources=(*SOURCES,),
     real_rounds=3,
-    bright_seeds=range(9900, 9920),
+    bright_seeds=range(12200, 12220),
     cines=("SCD0000401", "SCD0000101", "SCD0000301"),
-    landmark_seeds=range(9800, 9808),
+    landmark_seeds=range(12100, 12108),
 )
 
 

@@ -18,6 +18,7 @@ _GPU_FAILURE = re.compile(r"CUDA (error|out of memory|driver|unknown|init)|cu(BL
 _VALUES_IN_A_CPU_CACHE, _VALUES_FOR_A_BUSY_GPU = 600_000, 100_000_000
 
 
+@torch.inference_mode()
 def run_on_device(choice: str, job: Callable[[torch.device], Outcome]) -> tuple[Outcome, tuple[str, ...]]:
     """The job's outcome, and a note if it had to fall back to the CPU."""
     keep_freed_memory()

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
 from numpy.typing import ArrayLike
 
 from ..core.clip import Clip, Mask
@@ -82,9 +81,8 @@ def register_views(
     began = time.perf_counter()
     chosen = Settings.from_keywords(settings)
     inputs = check_inputs(views, start, masks, timings, kinds, landmarks)
-    with torch.inference_mode():
-        results, notes = run_on_device(
-            chosen.device, lambda device: register_study(inputs, chosen, device, Progress(progress))
-        )
+    results, notes = run_on_device(
+        chosen.device, lambda device: register_study(inputs, chosen, device, Progress(progress))
+    )
     seconds = time.perf_counter() - began
     return [replace(result, seconds=seconds, notes=notes + result.notes) for result in results]

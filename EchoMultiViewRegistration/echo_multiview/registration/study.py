@@ -12,7 +12,7 @@ from ..core.identity import ViewIdentity
 from ..core.progress import Progress
 from ..core.result import Result
 from ..core.settings import Settings
-from ..numerics.workers import both
+from ..numerics.workers import both, made_once
 from ..preparation.view import View
 from .dice import dice_before_and_after, unused_mask_notes
 from .inputs import Inputs
@@ -58,11 +58,10 @@ class _Study:
         placement, bends = self.placements[number], self.settings.nonrigid != "off"
         rigid_share = _RIGID_SHARE_BEFORE_A_SPLINE if bends else 1.0
         start = self._start(number)
-        fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
         refining = progress.part(0, rigid_share)
-        rigid, (fixed_view, moving_view) = both(
+        rigid, identities = both(
             lambda: refine_pose(self._interpolated(start.match.pair), start, self.settings, refining),
-            lambda: (ViewIdentity.of(fixed_clip), ViewIdentity.of(moving_clip)),
+            lambda: self._identities,
         )
         history = tuple(map(start.to_fixed, rigid.path))
 
@@ -75,10 +74,11 @@ class _Study:
         bending = progress.part(rigid_share, 1, f"Bending {pair.moving.name}")
         deformations = fit_deformations(pair, pose, self.settings, bending) if bends else {}
 
+        fixed_clip, moving_clip = self.inputs.clips[0], self.inputs.clips[number]
         landmarks = self.inputs.landmarks[number]
         self.results[number] = Result(
-            fixed_view=fixed_view,
-            moving_view=moving_view,
+            fixed_view=identities[0],
+            moving_view=identities[number],
             moving_to_fixed=history[-1],
             reliable=verdict.reliable,
             reason=verdict.reason,
@@ -111,6 +111,10 @@ class _Study:
             fixed_rhythm=pair.pairing.fixed.moved(pair.fixed.to_world),
             moving_rhythm=pair.pairing.moving.moved(pair.moving.to_world),
         )
+
+    @made_once
+    def _identities(self) -> list[ViewIdentity]:
+        return [*map(ViewIdentity.of, self.inputs.clips)]
 
     def _start(self, number: int) -> Start:
         placement = self.placements[number]

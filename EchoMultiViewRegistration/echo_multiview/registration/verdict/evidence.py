@@ -26,9 +26,12 @@ def weigh_evidence(pair: PairedViews, pose: FixedToMoving) -> Evidence:
     """With no rival and no mirror image yet: only the search knows those."""
     shared = _SharedDetail(pair.features, pose)
     image, motion = shared.agreements()
-    (parts, overlap), stretch = both(
-        lambda: both(shared.parts, lambda: pair.overlap(pose)), lambda: find_stretch(pair.features.fine, pose)
-    )
+
+    def parts_and_overlap() -> tuple[Parts | None, float]:
+        return both(shared.parts, lambda: pair.overlap(pose))
+
+    measured, stretch = both(parts_and_overlap, lambda: find_stretch(pair.features.fine, pose))
+    parts, overlap = measured
     evidence = Evidence(
         overlap=overlap,
         patches=shared.patches,
