@@ -1,5 +1,8 @@
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -73,6 +76,54 @@ def test_cancelling_drops_what_has_not_begun():
         side_by_side(lambda item: done.append(threading.Event().wait(0.01)), range(2000), Progress(cancel))
     assert len(done) < 1000
     assert callers == {threading.current_thread()}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_work_may_be_a_class_and_runs_in_the_callers_mode():
+    all_have_begun = threading.Barrier(3)
+
+    class Mode:
+        def __init__(self, _):
+            all_have_begun.wait(PATIENCE)
+            self.is_inference = torch.is_inference_mode_enabled()
+
+    with worker_threads():
+        with torch.inference_mode():
+            assert all(mode.is_inference for mode in side_by_side(Mode, range(3)))
+        assert not any(mode.is_inference for mode in side_by_side(Mode, range(3)))
+
+
+def test_finished_work_is_freed_while_the_helpers_are_still_busy():
+    all_have_begun, all_have_looked = threading.Barrier(3), threading.Barrier(3)
+
+    def is_freed(_):
+        all_have_begun.wait(PATIENCE)
+        voxels = np.ones(3)
+        reference = weakref.ref(voxels)
+        side_by_side(voxels.dot, [voxels, voxels])
+        del voxels
+        is_gone = reference() is None
+        all_have_looked.wait(PATIENCE)
+        return is_gone
+
+    with worker_threads():
+        assert side_by_side(is_freed, range(3)) == [True] * 3
+
+
+def test_cancelled_work_is_freed_without_the_garbage_collector():
+    def cancel(_):
+        raise Cancelled
+
+    voxels = np.ones(3)
+    reference = weakref.ref(voxels)
+    gc.disable()
+    try:
+        with worker_threads(), suppress(Cancelled):
+            side_by_side(cancel, [voxels])
+        del voxels
+        assert reference() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("method", ["auto", "pca"])

@@ -8,10 +8,11 @@ a result does not depend on how many there are.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -67,22 +68,36 @@ def side_by_side(
     The calling thread takes every item that no helper has begun, so ``work`` may call this too. It alone reports
     progress. Of several errors, that of the first item is raised.
     """
-    items, helpers = [*items], _helpers.get()
-    futures: list[Future[Outcome]] = [Future() for _ in items]
-    if helpers is not None:
-        in_this_mode = torch.inference_mode(torch.is_inference_mode_enabled())(work)  # each thread has its own
-        futures[1:] = [helpers.submit(copy_context().run, in_this_mode, item) for item in items[1:]]
+    pieces = [partial(work, item) for item in items]
+    offered: dict[int, Future[Outcome]] = {}
+    done_here: dict[int, Outcome] = {}
+
+    def outcomes_before(end: int) -> list[Outcome]:
+        return [done_here[number] if number in done_here else offered[number].result() for number in range(end)]
+
     try:
-        for number, item in enumerate(items):
+        if helpers := _helpers.get():
+            help_with = partial(_help, pieces, torch.is_inference_mode_enabled())
+            for number in range(1, len(pieces)):
+                offered[number] = helpers.submit(copy_context().run, help_with, number)
+        for number, piece in enumerate(pieces):
             if progress is not None:
-                progress(number / len(items))
-            if futures[number].cancel():
-                futures[number] = _done_here(work, item)
-                if futures[number].exception():
-                    break
-        return [future.result() for future in futures]
+                progress(number / len(pieces))
+            if number not in offered or offered[number].cancel():
+                try:
+                    done_here[number] = piece()
+                except Exception:
+                    outcomes_before(number)  # which raises any earlier error
+                    raise
+        return outcomes_before(len(pieces))
     finally:
-        wait([future for future in futures if not future.cancel()])
+        wait([future for future in offered.values() if not future.cancel()])
+        pieces.clear()  # a cancelled offer stays in the queue until a helper is free, and would keep their voxels
+
+
+def _help(pieces: Sequence[Callable[[], Outcome]], is_inference: bool, number: int) -> Outcome:
+    with torch.inference_mode(is_inference):  # each thread has a mode of its own
+        return pieces[number]()
 
 
 def both(first: Callable[[], Outcome], second: Callable[[], Other]) -> tuple[Outcome, Other]:
@@ -90,15 +105,6 @@ def both(first: Callable[[], Outcome], second: Callable[[], Other]) -> tuple[Out
     pieces: list[Callable[[], Any]] = [first, second]
     first_outcome, second_outcome = side_by_side(lambda piece: piece(), pieces)
     return first_outcome, second_outcome
-
-
-def _done_here(work: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:
-    future: Future[Outcome] = Future()
-    try:
-        future.set_result(work(item))
-    except Exception as error:
-        future.set_exception(error)
-    return future
 
 
 class made_once(Generic[Outcome]):  # noqa: N801
