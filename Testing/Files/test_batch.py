@@ -73,6 +73,15 @@ def test_bad_studies_are_recorded_and_a_rerun_does_only_what_changed(files, tmp_
     assert sum(path.stat().st_mtime_ns != stamp for path, stamp in stamps.items()) == 1
 
 
+def test_a_summary_is_called_replaced_only_if_it_ends_up_changed(files, tmp_path, capsys):
+    arguments = [*cohort(files, tmp_path, 0), "--workers", "1"]
+    (tmp_path / "broken.mha").write_text("junk")
+    for row_count, is_changed in (1, False), (1, False), (2, True):
+        (tmp_path / "t.csv").write_text("fixed,moving\n" + f"{files / 'apical.mha'},broken.mha\n" * row_count)
+        assert main(arguments) == 2
+        assert ("Replaced from an earlier run: index.html, summary.csv." in capsys.readouterr().out) == is_changed
+
+
 def test_a_rerun_finishes_a_killed_batch(files, tmp_path):
     arguments = [*cohort(files, tmp_path, 6), "--workers", "1"]
     process = subprocess.Popen(

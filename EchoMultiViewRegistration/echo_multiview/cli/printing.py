@@ -17,6 +17,7 @@ from ..studies.summary import Outcome
 from ..studies.table import INDEX_FILE, SUMMARY_FILE, Cohort
 
 _LINE_LENGTH = 110
+_GLUE = "\N{NO-BREAK SPACE}"
 
 
 def print_study(record: StudyRecord, changes: Changes, folder: Path) -> None:
@@ -87,7 +88,11 @@ def _print_volumes(volumes: Volumes) -> None:
         + (f" ({phase.name})" if phase.name else "")
         for phase in volumes.phases
     ]
-    print(textwrap.fill(", ".join(listed), _LINE_LENGTH, initial_indent="  ", subsequent_indent="  "))
+    unbreakable = ", ".join(each.replace(" ", _GLUE) for each in listed)
+    lines = textwrap.fill(
+        unbreakable, _LINE_LENGTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+    )
+    print(lines.replace(_GLUE, " "))
     if any(phase.touches_edge for phase in volumes.phases):
         print(f"  * {wording.AT_THE_EDGE}")
 

@@ -135,12 +135,15 @@ class OutputFolder:
 
     @property
     def changes(self) -> Changes:
-        """Since this object was made. A file that was kept, or came out the same again, is no change."""
-        still_there = self._found.keys() & self._ours
+        return self.changes_since(self)
+
+    def changes_since(self, start: OutputFolder) -> Changes:
+        """Since that object was made. A file that was kept, or came out the same again, is no change."""
+        found = start._found
         return Changes(
-            replaced=tuple(sorted(name for name in still_there if self._found[name] != self._ours[name])),
-            removed=tuple(sorted(self._found.keys() - self._ours)),
-            left=tuple(name for name in self._earlier if name not in self._found),
+            replaced=tuple(sorted(name for name in found.keys() & self._ours if found[name] != self._ours[name])),
+            removed=tuple(sorted(found.keys() - self._ours)),
+            left=tuple(name for name in start._earlier if name not in found),
         )
 
     def _unchanged(self, listed: Mapping[str, list[str] | None]) -> dict[str, str]:

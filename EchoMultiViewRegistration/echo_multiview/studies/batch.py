@@ -39,7 +39,7 @@ def run(cohort: Cohort, folder: Path, runner: Runner, progress: Progress) -> tup
         if entry.request and not outcomes[number].record
     }
     # This fails at once if the folder cannot be written, and leaves no stale summary after a kill.
-    changes = write_summary(cohort, outcomes, folder)
+    first_summary = write_summary(cohort, outcomes, folder)
     for number, entry in enumerate(entries):
         if entry.fault:
             outcomes[number] = _failure(entry, paths[number], entry.fault)
@@ -57,8 +57,8 @@ def run(cohort: Cohort, folder: Path, runner: Runner, progress: Progress) -> tup
     finally:
         for number in left:  # it may have finished just as the batch was interrupted
             outcomes[number] = Outcome(_current_record(entries[number], paths[number]))
-        write_summary(cohort, outcomes, folder)
-    return outcomes, changes
+        last_summary = write_summary(cohort, outcomes, folder)
+    return outcomes, last_summary.changes_since(first_summary)
 
 
 def run_study(request: StudyRequest, folder: Path) -> Outcome:

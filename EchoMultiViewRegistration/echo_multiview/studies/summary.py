@@ -55,7 +55,7 @@ class Outcome:
     changes: Changes = field(default_factory=Changes)
 
 
-def write_summary(cohort: Cohort, outcomes: list[Outcome], path: Path) -> Changes:
+def write_summary(cohort: Cohort, outcomes: list[Outcome], path: Path) -> OutputFolder:
     rows = [
         row
         for entry, outcome in zip(cohort.entries, outcomes, strict=True)
@@ -69,7 +69,7 @@ def write_summary(cohort: Cohort, outcomes: list[Outcome], path: Path) -> Change
     with folder.replacing() as drafts:
         write_table(drafts.add(SUMMARY_FILE), _COLUMNS, rows)
         drafts.add(INDEX_FILE).write_text(index_page(studies), "utf-8", errors="replace")
-    return folder.changes
+    return folder
 
 
 def _rows(entry: Entry, outcome: Outcome, folder: Path) -> Iterator[dict[str, Any]]:
