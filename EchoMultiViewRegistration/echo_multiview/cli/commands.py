@@ -48,8 +48,12 @@ def execute(arguments: argparse.Namespace) -> int:
         print(f"echo-multiview: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("echo-multiview: Interrupted.", file=sys.stderr)
-        return INTERRUPTED
+        return interrupted()
+
+
+def interrupted() -> int:
+    print("echo-multiview: Interrupted.", file=sys.stderr)
+    return INTERRUPTED
 
 
 def _register(arguments: argparse.Namespace) -> int:

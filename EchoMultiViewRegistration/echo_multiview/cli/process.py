@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from .arguments import build_parser
-from .commands import execute
+from .commands import execute, interrupted
 
-# What a command needs once it has read its clips.
+_NEEDED_FOR_READING = ("..studies.reading", "..files.results")
 _NEEDED_AFTER_READING = {"register": "..studies.register", "fuse": "..studies.stored"}
 
 
@@ -26,13 +26,16 @@ def run() -> NoReturn:
     def leave_without_tearing_down() -> None:
         """Unloading torch takes longer than a registration, and a refusal need not wait for it to have loaded."""
         if status is not None:
-            for stream in (sys.stdout, sys.stderr):
+            for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
             os._exit(status)
 
-    if module := _NEEDED_AFTER_READING.get(arguments.command):
-        _import_meanwhile(module)
-    status = execute(arguments)
+    try:
+        if module := _NEEDED_AFTER_READING.get(arguments.command):
+            _import_meanwhile(module)
+        status = execute(arguments)
+    except KeyboardInterrupt:
+        status = interrupted()
     sys.exit(status)
 
 
@@ -46,5 +49,7 @@ def _import_meanwhile(module: str) -> None:
         gc.enable()
 
     gc.disable()  # imports make many objects and no garbage; searching them takes a fifth of their time
-    importlib.import_module("..core.result", __package__)  # with numpy, which both threads need first
+    # Ctrl-C on a thread that is competing for Python's import lock can leave it locked, and the readers stuck.
+    for needed in _NEEDED_FOR_READING:
+        importlib.import_module(needed, __package__)
     threading.Thread(target=load, daemon=True).start()
