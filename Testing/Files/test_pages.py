@@ -233,8 +233,8 @@ def test_writing_outside_the_sector_is_never_cut(study, frames):
     assert shown.sector[study[0].clip.frames.any(0)].mean() > 0.99
 
 
-@pytest.mark.parametrize(("ink", "frames"), [(25, slice(None)), (255, slice(1))])
-def test_nor_is_writing_that_is_faint_or_only_on_the_first_frame(study, ink, frames):
+@pytest.mark.parametrize(("ink", "frames"), [(25, slice(None)), (255, 0), (255, 1), (255, -1)])
+def test_nor_is_writing_that_is_faint_or_only_on_one_frame(study, ink, frames):
     _, written = with_writing(study[0].clip, slice(20))
     voxels = study[0].clip.frames.copy()
     voxels[frames, written] = ink

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,3 +34,8 @@ def stand_ins(usable: NDArray[np.bool_]) -> NDArray[np.intp]:
     """For each frame, the number of the nearest usable one."""
     candidates = np.flatnonzero(usable)
     return candidates[abs(np.arange(len(usable))[:, None] - candidates).argmin(1)]
+
+
+def usable_frames(frames: NDArray[Any], usable: NDArray[np.bool_]) -> NDArray[Any]:
+    """Or all, if none is. They are copied only if some are left out."""
+    return frames if usable.all() or not usable.any() else frames[usable]

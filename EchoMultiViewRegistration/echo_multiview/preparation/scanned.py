@@ -1,22 +1,20 @@
 """Telling what was scanned from the text, scales and traces that are burnt in around it, and may name a patient.
 
 Speckle never stands still, and fills one large, thick region. Writing is still, or thin, and is set apart. Regions
-are worked out on a coarse lattice, so a clip without writing costs a few passes over three of its frames.
+are worked out on a coarse lattice, so a clip without writing costs little more than two passes over it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .damaged_frames import usable_frames
 from .sector import Voxels, enclosed, grown, without_specks
 
-_FRAMES_COMPARED, _FRAMES_COMPARED_IN_2D = 3, 16
 _COARSE_LENGTH, _COARSE_LENGTH_IN_2D = 64, 128  # voxels along an axis
 _NEAR = 2  # steps of the coarse lattice
 _SMALLEST_SECTOR = 0.1  # of the box
@@ -39,9 +37,7 @@ def without_writing(
     ``usable`` marks the frames that are neither black nor corrupt.
     """
     is_planar = frames.shape[1] == 1
-    numbers = np.flatnonzero(usable) if usable.any() else np.arange(len(frames))
-    count = min(len(numbers), _FRAMES_COMPARED_IN_2D if is_planar else _FRAMES_COMPARED)
-    spans = _Spans.of([frames[number] for number in numbers[np.arange(count) * len(numbers) // count]], padding)
+    spans = _Spans.of(usable_frames(frames, usable), padding)
     lattice = _Lattice(frames.shape[1:])
     coarse = spans.on(lattice)
 
@@ -68,7 +64,7 @@ def channel_without_writing(frames: NDArray[Any], padding: float) -> NDArray[Any
 
     So whatever changes is kept, and so is any thick region that is joined to it.
     """
-    spans = _Spans.of([*frames], padding)
+    spans = _Spans.of(frames, padding)
     contrast = float(spans.highest.max()) - float(spans.lowest.min())
     changes = spans.highest.astype(np.float32) - spans.lowest > _MOST_FLICKER * contrast
     lattice = _Lattice(frames.shape[1:])
@@ -100,8 +96,8 @@ class _Spans:
     highest: NDArray[Any]
 
     @classmethod
-    def of(cls, frames: Sequence[NDArray[Any]], padding: float) -> _Spans:
-        lowest, highest = reduce(np.fmin, frames), reduce(np.fmax, frames)
+    def of(cls, frames: NDArray[Any], padding: float) -> _Spans:
+        lowest, highest = np.fmin.reduce(frames), np.fmax.reduce(frames)
         if lowest.dtype.kind != "f":
             return cls(lowest, highest)
         return cls(np.where(np.isfinite(lowest), lowest, padding), np.where(np.isfinite(highest), highest, padding))

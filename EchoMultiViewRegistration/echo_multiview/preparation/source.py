@@ -14,6 +14,7 @@ from ..core.clip import Clip
 from ..core.grid import Floats, Grid, transform_points
 from ..numerics.resampling import in_box
 from ..numerics.tensors import CPU
+from .damaged_frames import usable_frames
 from .sector import enclosed
 from .statistics import ClipStatistics, inspect_clip
 
@@ -32,8 +33,7 @@ class Source:
     def of(cls, clip: Clip, device: torch.device = CPU) -> Source:
         statistics = inspect_clip(clip).without_writing()
         frames = statistics.clip.frames
-        usable = frames if statistics.usable.all() or not statistics.usable.any() else frames[statistics.usable]
-        sector = enclosed(statistics.differs_from_padding(usable))
+        sector = enclosed(statistics.differs_from_padding(usable_frames(frames, statistics.usable)))
         if np.count_nonzero(sector) > _ALL_SECTOR * sector.size:  # a crop, whose commonest grey is no padding
             statistics = replace(statistics, padding=min(0.0, statistics.darkest))
             sector[:] = True
