@@ -1,5 +1,6 @@
 """The command as a process of its own."""
 
+import os
 import subprocess
 import sys
 
@@ -55,3 +56,16 @@ def test_a_closed_standard_output_is_no_traceback(tmp_path):
     run = run_after("sys.stdout = None", REGISTER, tmp_path)
     assert run.returncode == 2
     assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize(("flags", "status"), [([], 0), (["-u"], 141)])
+def test_nor_is_a_reader_that_has_left(files, tmp_path, flags, status):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = ["register", files / "apical.mha", files / "offaxis1.mha", "-o", tmp_path]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUNBUFFERED": ""}
+    command = [sys.executable, *flags, "-m", "echo_multiview", *words]
+    run = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, env=environment, text=True, check=False)
+    os.close(writing)
+    assert (run.returncode, run.stderr) == (status, "")
+    assert (tmp_path / "result.json").exists()

@@ -14,6 +14,7 @@ from typing import NoReturn
 from .arguments import build_parser
 from .commands import execute, interrupted
 
+_READER_LEFT = 141  # as a shell reports it of any program
 _NEEDED_FOR_READING = ("..studies.reading", "..files.results")
 _NEEDED_AFTER_READING = {"register": "..studies.register", "fuse": "..studies.stored"}
 
@@ -27,7 +28,8 @@ def run() -> NoReturn:
         """Unloading torch takes longer than a registration, and a refusal need not wait for it to have loaded."""
         if status is not None:
             for stream in filter(None, (sys.stdout, sys.stderr)):
-                stream.flush()
+                with suppress(BrokenPipeError):
+                    stream.flush()
             os._exit(status)
 
     try:
@@ -36,6 +38,8 @@ def run() -> NoReturn:
         status = execute(arguments)
     except KeyboardInterrupt:
         status = interrupted()
+    except BrokenPipeError:  # whoever read the output has left, as `head` does
+        status = _READER_LEFT
     sys.exit(status)
 
 
