@@ -23,7 +23,7 @@ from fusion_quality import (
 )
 from shared_data import REAL_CLIPS, SUBJECTS, real_clip, subject
 
-FRESH = {seed: 0.2 if seed % 2 else 0.6 for seed in range(7401, 7407)}  # the haze of each
+FRESH = {seed: 0.2 if seed % 2 else 0.6 for seed in range(13001, 13011)}  # the haze of each
 TROUBLES = ("fast", "fibrillation", "ectopic", "breathing", "part-beat", "slow")
 VOLUMES = ("Volume", "Worst", "Worst, true pairs", "Worst, true pairs and poses, not bent")
 BLUR = 1.4  # mm

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from echo_multiview import InputError, fuse, register, register_views
+from echo_multiview import InputError, apply, fuse, register, register_views
 from echo_multiview.core.grid import affine
 from echo_multiview.core.settings import FUSION_MODES
 from echo_multiview.preparation.carrying import resample_frames
+from echo_multiview.simulation import simulate_study
 from fusion_quality import Ventricle, cut_bent_and_reposed, on_fixed_grid
 from hard_cases import sector_of, with_frames
 from phantom import BLOOD, SECTOR, WALL, X, Y, Z, ball, balls, clip_of, distance, phases, radius, step
@@ -42,7 +43,7 @@ def test_fusion_extends_the_fixed_grid_keeps_its_timing_and_raises_contrast_with
         Ventricle(study[0]).contrast_and_sharpness(frame)
         for frame in (clips[0].frames[0], on_fixed_grid(fused, clips[0])[0])
     )
-    assert (together / alone > [1.1, 0.9]).all()
+    assert (together / alone > [1.35, 0.88]).all()
 
 
 @pytest.mark.parametrize("smooth", ["nearest", "smooth"])
@@ -64,6 +65,17 @@ def test_a_shadow_does_not_darken_what_another_view_sees(study):
         weighted, mean = (fuse(views, [np.eye(4)], mode=mode).frames[0][deep].mean() for mode in ("weighted", "mean"))
         assert weighted / clip.frames[0][deep].mean() == pytest.approx(1, abs=0.08)
         assert mean < 0.7 * weighted
+
+
+def test_a_shadow_leaves_no_dark_blotches_in_even_tissue():
+    fixed, lit, shadowed = (view.clip for view in simulate_study(["apical", "offaxis1", "parasternal"], seed=0))
+    results = register_views([fixed, lit, shadowed])
+    fused = fuse([fixed, lit, shadowed], results)
+    seen, hidden = (apply(*each, onto=fused).frames.mean(0) for each in zip(results, (lit, shadowed), strict=True))
+    is_shared = ndimage.binary_erosion((seen > 0) & (hidden > 0), iterations=3)
+    in_shadow = is_shared & (ndimage.gaussian_filter(hidden, 2) < 0.5 * ndimage.gaussian_filter(seen, 2))
+    assert in_shadow.sum() > 1000
+    assert np.percentile(fused.frames.mean(0)[in_shadow] / seen[in_shadow], 5) > 0.5
 
 
 @pytest.mark.parametrize("mode", FUSION_MODES)

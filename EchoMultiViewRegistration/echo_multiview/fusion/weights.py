@@ -35,7 +35,8 @@ _FULL_SAY = 0.77  # the feather from which on a view's quality counts in full
 _FAINTEST = 0.05  # of the usual energy
 _NEAR_FIELD, _NEAR_FIELD_EDGE = 0.21, 0.03  # of a sector's length
 _LEAST_DEPTH, _PAST_NEAR_FIELD = 0.01, 0.9  # on the step from 0 to 1 at its end
-_USUAL_SHADE, _DEEPEST_SHADE = 1.0, 3.0  # in standard deviations of the tissue's contrast, like the next
+_USUAL_SHADE, _DEEPEST_SHADE = 1.0, 3.0  # in standard deviations of the tissue's contrast, like the next two
+_DULLING_SHADE = 0.67
 _PLAINLY_TISSUE = 0.5
 _USUAL_LEAD = 0.5  # the logarithm of a ratio of energies
 _GREATEST_LEAD = 2.0  # the same
@@ -58,9 +59,9 @@ class Signs:
     outnumbered: Tensor | float = 0.0  # for the fixed view, whose edges must not move: by how many others
 
 
-_FOR_DETAIL = Signs(contrast=0.3, motion=2.4, alone=3.4, signal=2.6, noise=-2.5, shade=-1.0, outnumbered=0.8)
+_FOR_DETAIL = Signs(contrast=0.3, motion=2.4, alone=3.4, signal=2.6, noise=-2.5, shade=-1.0, outnumbered=1.3)
 _FOR_LEVEL = Signs(
-    contrast=0.2, motion=0.9, alone=6.5, noise=-2.3, depth=2.4, shade=-0.15, clarity=3.3, clarity_around=-3.6
+    contrast=0.2, motion=0.9, alone=6.5, noise=-2.3, depth=2.4, shade=-0.15, clarity=4.2, clarity_around=-4.5
 )
 
 
@@ -160,6 +161,7 @@ def _signs(sketches: Sketches, levels: Tensor, say: Tensor, probe_distances: Ten
     surroundings = blur_inside(together, sectors.amax(0), _SURROUNDINGS_SIGMA / spacing)
     is_tissue = torch.tanh((together - surroundings) / (_PLAINLY_TISSUE * deviation))  # from -1 in blood to 1 in a wall
     clarity = is_tissue * ((brightness - together) / deviation).clamp_(-1, 1)
+    clarity *= (-shade / _DULLING_SHADE).exp()  # or a shadow would pass for blood, wherever speckle is a little dark
 
     fine_motion = log_around(sketches.channels[:, 1:].square().sum(1), _LEAFLET_SIGMA, usual(motion) + tiny)
 
