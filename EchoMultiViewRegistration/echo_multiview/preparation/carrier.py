@@ -32,7 +32,7 @@ from .sector import Voxels
 from .source import Source
 
 _BYTES_AT_ONCE = 800e6  # frames share the cost of a look-up, but each takes memory
-_BYTES_IN_A_BAND = 450e6
+_BYTES_IN_A_BAND = 350e6
 _TABLE_OVER_SECTOR = 1.2
 _BLOCK = 6  # voxels
 _NODES_TO_A_SPAN = 5  # of a bend, which is taken as straight between them
