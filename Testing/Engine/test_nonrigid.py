@@ -77,8 +77,12 @@ def test_it_is_off_by_default(result):
     assert result.deformations == {}
 
 
-def test_a_known_deformation_is_removed(study):
-    known = KnownDeformation(study[0].clip)
+@pytest.mark.parametrize("upsampling", [1, 2])
+def test_a_known_deformation_is_removed(study, upsampling):
+    """Finer voxels are taken in blocks of two, whose middles are no voxel's."""
+    clip = study[0].clip
+    volume = ndimage.zoom(clip.frames[0], upsampling, order=1)
+    known = KnownDeformation(Clip(volume[None], clip.grid.part(0, 1 / upsampling, volume.shape)))
     result = register(known.fixed, known.moving, nonrigid="end-diastole")
     assert (
         known.removed(transform_points(np.linalg.inv(result.moving_to_fixed), result.deformations[0](known.points)))

@@ -118,6 +118,12 @@ def voxel_points(grid: Grid, flat_indices: Tensor) -> Tensor:
     return to_tensor(grid.index_to_world, flat_indices.device) @ homogeneous(index)
 
 
+def nearest_centres(grid: Grid, points: Tensor) -> Tensor:
+    """Of the grid's voxels, for homogeneous points (4, P)."""
+    index = to_tensor(np.linalg.inv(grid.index_to_world), points.device) @ points
+    return to_tensor(grid.index_to_world, points.device) @ index.round_()
+
+
 def all_points(grid: Grid, device: torch.device) -> Tensor:
     """Homogeneous centres (4, P) of every voxel, in the array's order."""
     i, j, k, origin = to_tensor(grid.index_to_world.T[..., None, None, None], device)

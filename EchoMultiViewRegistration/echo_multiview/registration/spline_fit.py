@@ -17,11 +17,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.deformation import Deformation
+from ..core.grid import Grid, affine, transform_points
 from ..core.poses import FixedToMoving
 from ..core.progress import Progress
 from ..core.settings import Settings
 from ..numerics.filters import blur
-from ..numerics.sampler import Sampler, voxel_points
+from ..numerics.sampler import Sampler, nearest_centres, voxel_points
 from ..numerics.splines import Cells, SplineSolver, bent_points, lattice_over, without_folds
 from ..numerics.tensors import to_array, to_tensor, transposed
 from ..numerics.workers import side_by_side
@@ -92,6 +93,8 @@ def fit_spline(
         skip = resolution.skip
         sector = fixed.sector[::skip, ::skip, ::skip]
         grid = fixed.grid.part(0, skip, tuple(sector.shape))
+        if terms[0].sharp and not resolution.sigma:
+            grid = _onto_voxels(grid, terms[0].sharp[0].grid)
         voxels = sector.flatten().nonzero()[:, 0]
         # The overlap is set before each stage, whose steps could otherwise gain by pushing what disagrees out of it.
         bent = bent_points(coefficients, lattice, grid, voxels)
@@ -114,6 +117,12 @@ def fit_spline(
     return Deformation(to_array(coefficients).astype(np.float64), lattice)
 
 
+def _onto_voxels(grid: Grid, finer: Grid) -> Grid:
+    """The middle of an even block of voxels lies between them."""
+    index = transform_points(np.linalg.inv(finer.index_to_world), grid.origin)
+    return grid.moved(affine(shift=transform_points(finer.index_to_world, index.round()) - grid.origin))
+
+
 class _Misfit:
     """A term's weighted 1 - NCC over P ``points`` of the fixed view, and all C channels.
 
@@ -128,14 +137,16 @@ class _Misfit:
         self._term = term
         self._cells = cells
         fixed, self._moving = term.samplers(resolution)
-        values, slopes = fixed.with_slopes(points)  # (P, C) and (3, P, C)
+        centres = nearest_centres(fixed.grid, points)  # the points are on one term's voxels, and beside another's
+        self._to_centres = centres - points
+        values, slopes = fixed.with_slopes(centres)  # (P, C) and (3, P, C)
         self._fixed, length = self._standardised(values)
         self._jacobian = slopes.permute(2, 0, 1).contiguous() / length
         self._jacobian_squared = sum(channel[:, None] * channel for channel in self._jacobian)  # J'J, (3, 3, P)
 
     def derivatives(self, pose: Tensor, bent: Tensor) -> tuple[Tensor, Tensor]:
         """By each point's displacement: the gradient (3, P) and Gauss-Newton's Hessian (3, 3, P)."""
-        moving, _ = self._standardised(self._moving(pose, bent)[0])
+        moving, _ = self._standardised(self._moving(pose, bent + self._to_centres)[0])
         correlation = (self._fixed * moving).sum().clamp_max(1)
         # Images that agree closely may outweigh the penalty; noisy ones may not, and nor may masks, which always do.
         least_misfit = _USUAL_MISFIT if self._term.is_mask else _LEAST_MISFIT
